@@ -21,8 +21,6 @@ mod caches;
 pub mod cli;
 mod element;
 mod engine;
-#[cfg(feature = "cli")]
-mod experiment;
 mod files;
 mod gemm;
 mod isa;
@@ -36,6 +34,8 @@ mod simd;
 mod threads;
 mod transpose;
 mod view;
+#[cfg(feature = "cli")]
+mod workload;
 
 pub use element::{Element, Float};
 pub use engine::{Engine, VariableError};

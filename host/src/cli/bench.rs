@@ -9,9 +9,9 @@ use super::output::print_json;
 use super::pictures::PictureArgs;
 use super::timed::{self, TimedArgs};
 use super::{Result, Stdout, options};
-use crate::experiment::levels::Levels;
-use crate::measure::bench::{Part, Plan, Rung};
+use crate::measure::bench::{BenchSettings, Part, Rung};
 use crate::report::page;
+use crate::workload::levels::Levels;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,13 +60,13 @@ impl Args {
         if self.json { print_json(out, &bench) } else { Ok(write!(out, "{bench}")?) }
     }
 
-    fn plan(&self) -> Result<Plan> {
+    fn plan(&self) -> Result<BenchSettings> {
         let (rungs, mut sizes) = (chosen(&self.kernel), self.sizes.clone());
         sizes.sort_unstable();
         sizes.dedup();
         // In proportion to the work, so that a glance at a small size takes no time.
         let work: f64 = sizes.iter().map(|&n| rungs.len() as f64 * (n as f64 / FOCUS as f64).powi(2)).sum();
-        Ok(Plan {
+        Ok(BenchSettings {
             engine: self.timed.engine()?,
             levels: Levels::host().map(|levels| levels.configs()).unwrap_or_default(),
             focus: sizes.iter().copied().min_by_key(|n| n.abs_diff(FOCUS)).unwrap_or(FOCUS),

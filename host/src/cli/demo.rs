@@ -9,10 +9,10 @@ use tilewright_core::schedule::{Halving, Shape, Tiling};
 
 use super::output::print_json;
 use super::{Result, Stdout};
-use crate::experiment::job::{Job, Product, Visit};
-use crate::experiment::laboratory::{Inputs, LabJob, LabRun, WORD_BYTES};
-use crate::experiment::plan::Kernel;
 use crate::report::laboratory;
+use crate::workload::experiment::Kernel;
+use crate::workload::job::{Job, Product, Visit};
+use crate::workload::laboratory::{Inputs, LabJob, LabRun, WORD_BYTES};
 
 const SIDE: usize = 4;
 const TILE: usize = 2;

@@ -5,9 +5,9 @@ use tilewright_core::schedule::{Order, Shape};
 
 use super::options::{self, CACHE_HELP, Extents};
 use super::{Error, Result};
-use crate::experiment::job::Problem;
-use crate::experiment::levels::Levels;
-use crate::experiment::plan::{Kernel, LayoutKind, Machine, Plan};
+use crate::workload::experiment::{CacheSetup, Experiment, Kernel, LayoutKind};
+use crate::workload::job::Problem;
+use crate::workload::levels::Levels;
 use crate::{BlockSizes, Engine};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -115,11 +115,11 @@ impl PlanArgs {
         if self.kernel.is_empty() { Kernel::defaults(problem) } else { self.kernel.clone() }
     }
 
-    pub fn plan(&self, problem: Problem) -> Result<Plan> {
+    pub fn plan(&self, problem: Problem) -> Result<Experiment> {
         let machine = if self.cache.is_empty() {
-            Machine::Laboratory { line_words: self.line_words, frames: self.frames }
+            CacheSetup::Laboratory { line_words: self.line_words, frames: self.frames }
         } else {
-            Machine::Hardware { levels: Levels::join(&self.cache)?, word_bytes: self.word_bytes.unwrap_or(8) }
+            CacheSetup::Hardware { levels: Levels::join(&self.cache)?, word_bytes: self.word_bytes.unwrap_or(8) }
         };
         let tile = |extents: &Extents| match problem {
             Problem::Matmul(_) => extents.shape(),
@@ -139,6 +139,6 @@ impl PlanArgs {
         }
         let engine = if self.kernel.contains(&Kernel::Packed) { options::engine(self.blocks)? } else { Engine::new() };
         let Self { leaf, block, layout, pad, .. } = *self;
-        Ok(Plan { problem, machine, tiles, orders: self.order.clone(), leaf, block, layout, pad, engine })
+        Ok(Experiment { problem, machine, tiles, orders: self.order.clone(), leaf, block, layout, pad, engine })
     }
 }

@@ -12,10 +12,10 @@ use super::output::print_json;
 use super::pictures::PictureArgs;
 use super::{Error, Result, Stdout};
 use crate::analysis::{Simulation, Tracer};
-use crate::experiment::levels::{Levels, parse_bytes};
 use crate::report::page;
 use crate::report::replay::{self, Replay, TraceCounts};
 use crate::trace::{Format, Kind, Reader};
+use crate::workload::levels::{Levels, parse_bytes};
 
 const EXAMPLES: &str = "\
 Examples:

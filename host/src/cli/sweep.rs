@@ -10,11 +10,11 @@ use super::pictures::PictureArgs;
 use super::plan::{PlanArgs, ProblemKind};
 use super::{Result, Stdout};
 use crate::analysis::Study;
-use crate::experiment::job::Problem;
-use crate::experiment::levels::parse_bytes;
-use crate::experiment::sweep::{Axis, MAX_POINTS, Parameter, Sweep};
 use crate::report::page;
 use crate::report::sweep::{self, SweepResult};
+use crate::workload::job::Problem;
+use crate::workload::levels::parse_bytes;
+use crate::workload::sweep::{Axis, MAX_POINTS, Parameter, Sweep};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -14,10 +14,10 @@ use super::options::{self, CACHE_HELP, Extents};
 use super::output::print_json;
 use super::timed::{self, TimedArgs};
 use super::{Error, Result, Stdout};
-use crate::experiment::levels::Levels;
 use crate::measure::tune::tiles::Target;
 use crate::measure::tune::{blocks, tiles};
 use crate::report::{levels, tune};
+use crate::workload::levels::Levels;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -122,13 +122,13 @@ impl Args {
         }
     }
 
-    fn tiles(&self, target: Target, pad_limit: usize) -> Result<tiles::Problem> {
+    fn tiles(&self, target: Target, pad_limit: usize) -> Result<tiles::TileProblem> {
         let block = match (self.kernel, self.block) {
             (Some(Kernel::Tiled), Some(_)) => return Err(Error::new("--block goes with --kernel register, not tiled")),
             (Some(Kernel::Register), None) => Some(BLOCK),
             (_, block) => block,
         };
-        Ok(tiles::Problem {
+        Ok(tiles::TileProblem {
             shape: self.shape.unwrap_or(Shape::cube(limits::DIMENSION)),
             block: block.map(AnyBlock::new).transpose()?,
             max_pad: self.max_pad.unwrap_or(target.useful_padding()).min(pad_limit),
@@ -139,7 +139,7 @@ impl Args {
     fn tune_tiles(
         &self,
         out: &mut Stdout,
-        problem: &tiles::Problem,
+        problem: &tiles::TileProblem,
         write_heading: impl FnOnce(&mut Stdout) -> std::io::Result<()>,
     ) -> Result {
         let tuned = timed::with_progress(|progress| problem.tune(progress))?;
@@ -153,7 +153,8 @@ impl Args {
     fn tune_blocks(&self, out: &mut Stdout) -> Result {
         let (shape, time) =
             (self.shape.unwrap_or(LARGE_PRODUCT), self.timed.seconds.unwrap_or(Duration::from_secs(20)));
-        let problem = blocks::Problem { engine: self.timed.engine()?, levels: Levels::host()?.configs(), shape, time };
+        let problem =
+            blocks::BlockProblem { engine: self.timed.engine()?, levels: Levels::host()?.configs(), shape, time };
         let tuned = timed::with_progress(|progress| problem.tune(progress))?;
         if self.json {
             print_json(out, &tune::blocks_json(&tuned))

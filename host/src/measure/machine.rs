@@ -2,19 +2,19 @@
 
 use std::env::consts::{ARCH, OS};
 
-use super::results::{CacheLevel, Machine};
+use super::results::{CacheLevel, HostDescription};
 use crate::Engine;
 use crate::caches::data_caches;
 use crate::simd::LINE_BYTES;
 
-pub fn describe(engine: Engine) -> Machine {
+pub fn describe(engine: Engine) -> HostDescription {
     let caches = data_caches().iter().map(|cache| CacheLevel {
         name: format!("L{}", cache.level),
         bytes: cache.bytes,
         ways: cache.ways,
         line_bytes: cache.line_bytes,
     });
-    Machine {
+    HostDescription {
         cpu: cpu_name().unwrap_or_else(|| "an unknown processor".into()),
         system: format!("{ARCH} {OS}"),
         caches: caches.collect(),

@@ -5,7 +5,7 @@ use serde::Serialize;
 /// A whole benchmark, in `f64` on one thread. A part that wasn't asked for is empty.
 #[derive(Clone, Debug, Serialize)]
 pub struct Bench {
-    pub machine: Machine,
+    pub machine: HostDescription,
     /// Independent multiply-adds in the widest registers.
     pub peak_gflops: f64,
     /// The size at which the variants, the tile sweep and the roofline are taken.
@@ -19,7 +19,7 @@ pub struct Bench {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Machine {
+pub struct HostDescription {
     pub cpu: String,
     /// Such as `x86_64 linux`.
     pub system: String,
@@ -49,7 +49,7 @@ pub struct Run {
     pub variant: Variant,
     pub seconds: f64,
     /// Nearest level first. Empty if this run wasn't simulated.
-    pub predicted: Vec<Traffic>,
+    pub predicted: Vec<PredictedTraffic>,
     /// From hardware counters, where the system grants them.
     pub counted: Option<Counted>,
 }
@@ -68,7 +68,7 @@ pub enum Variant {
 
 /// What the simulator expects of one cache level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Traffic {
+pub struct PredictedTraffic {
     pub misses: u64,
     /// Read from the level below, and written to it.
     pub bytes: u64,

@@ -8,7 +8,7 @@ use tilewright_core::cache::CacheConfig;
 use tilewright_core::schedule::Shape;
 
 use super::Result;
-use super::results::Traffic;
+use super::results::PredictedTraffic;
 use super::traffic::{Model, Placement};
 use crate::Engine;
 
@@ -44,7 +44,7 @@ impl Sampler<'_> {
         shape: Shape,
         loops: &[Loop],
         run: &dyn Fn(&mut Model, Shape) -> Result,
-    ) -> Result<Vec<Traffic>> {
+    ) -> Result<Vec<PredictedTraffic>> {
         self.scale(shape, loops, &|part| self.simulate(part, run))
     }
 
@@ -52,8 +52,8 @@ impl Sampler<'_> {
         &self,
         shape: Shape,
         loops: &[Loop],
-        cost: &dyn Fn(Shape) -> Result<Vec<Traffic>>,
-    ) -> Result<Vec<Traffic>> {
+        cost: &dyn Fn(Shape) -> Result<Vec<PredictedTraffic>>,
+    ) -> Result<Vec<PredictedTraffic>> {
         let Some((&outer, inner)) = loops.split_first() else { return cost(shape) };
         let cut = |extent| {
             let mut part = shape;
@@ -77,7 +77,7 @@ impl Sampler<'_> {
     }
 
     /// Of the tuned GEMM.
-    pub fn packed_traffic(&self, engine: Engine) -> Result<Vec<Traffic>> {
+    pub fn packed_traffic(&self, engine: Engine) -> Result<Vec<PredictedTraffic>> {
         let schedule = self.placement.packed_schedule(engine);
         let (blocks, strips) = (schedule.blocks, Loop::Rows(3 * schedule.tile.rows));
         let loops = [Loop::Cols(blocks.cols), Loop::Inner(blocks.inner), strips];
@@ -101,7 +101,7 @@ impl Sampler<'_> {
         self.levels.iter().all(|level| 4 * words as u64 > 5 * self.placement.word.words(level.size()))
     }
 
-    fn simulate(&self, part: Shape, run: &dyn Fn(&mut Model, Shape) -> Result) -> Result<Vec<Traffic>> {
+    fn simulate(&self, part: Shape, run: &dyn Fn(&mut Model, Shape) -> Result) -> Result<Vec<PredictedTraffic>> {
         let mut slots = Vec::new();
         let mut model = Model::new(self.levels, self.placement, &mut slots)?;
         if !part.is_empty() {
@@ -111,7 +111,7 @@ impl Sampler<'_> {
     }
 }
 
-impl Traffic {
+impl PredictedTraffic {
     pub const NONE: Self = Self { misses: 0, bytes: 0, streamed_bytes: 0 };
 
     /// `self + other · times`, and no less than nothing.

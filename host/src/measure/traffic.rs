@@ -9,7 +9,7 @@ use tilewright_core::{Element, ShapeError};
 
 use super::Result;
 use super::operands::PAGE;
-use super::results::Traffic;
+use super::results::PredictedTraffic;
 use crate::Engine;
 use crate::gemm::product;
 use crate::gemm::schedule::Schedule;
@@ -130,12 +130,10 @@ impl<'s> Model<'s> {
     }
 
     /// Writes every dirty line back, and tells each level's traffic.
-    pub fn finish(&mut self) -> Vec<Traffic> {
+    pub fn finish(&mut self) -> Vec<PredictedTraffic> {
         self.caches.flush();
-        let traffic = self.caches.counts().zip(&self.caches.probe().bytes).map(|(level, &streamed_bytes)| Traffic {
-            misses: level.misses,
-            bytes: level.bytes_in + level.bytes_out,
-            streamed_bytes,
+        let traffic = self.caches.counts().zip(&self.caches.probe().bytes).map(|(level, &streamed_bytes)| {
+            PredictedTraffic { misses: level.misses, bytes: level.bytes_in + level.bytes_out, streamed_bytes }
         });
         traffic.collect()
     }

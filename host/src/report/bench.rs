@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::table::{Table, thousands};
-use crate::measure::results::{Bench, Machine, Roofline, Run, Variant};
+use crate::measure::results::{Bench, HostDescription, Roofline, Run, Variant};
 
-impl Display for Machine {
+impl Display for HostDescription {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}, {}", self.cpu, self.system)?;
         for cache in &self.caches {

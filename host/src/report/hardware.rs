@@ -8,9 +8,9 @@ use tilewright_core::matrix::Storage;
 use super::levels::{self, CLASS_COLUMNS, COUNT_COLUMNS, REGION_COLUMNS};
 use super::studies::{self, Studied};
 use super::table::{Table, ratio, thousands};
-use crate::experiment::hardware::HardwareRun;
-use crate::experiment::job::Problem;
-use crate::experiment::levels::Levels;
+use crate::workload::hardware::HardwareRun;
+use crate::workload::job::Problem;
+use crate::workload::levels::Levels;
 
 fn studied(run: &HardwareRun) -> Studied<'_> {
     Studied::new(run.kernel.name(), &run.analysis)

@@ -9,8 +9,8 @@ use tilewright_core::lab::Setup;
 
 use super::studies::{self, Studied};
 use super::table::{Table, ratio, thousands};
-use crate::experiment::job::Problem;
-use crate::experiment::laboratory::{LabRun, Step, WORD_BYTES};
+use crate::workload::job::Problem;
+use crate::workload::laboratory::{LabRun, Step, WORD_BYTES};
 
 /// A result with more entries than this is left to `--json`.
 const SHOWN_ENTRIES: usize = 64;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::table::{percent, thousands};
 use crate::analysis::{Analysis, LevelAnalysis, RegionCounts};
-use crate::experiment::levels::{Level, Levels};
+use crate::workload::levels::{Level, Levels};
 
 pub const COUNT_COLUMNS: [&str; 6] = ["accesses", "misses", "miss rate", "evictions", "bytes in", "bytes out"];
 pub const CLASS_COLUMNS: [&str; 3] = ["compulsory", "capacity", "conflict"];

@@ -8,7 +8,7 @@ use super::levels::{self, CLASS_COLUMNS, COUNT_COLUMNS, REGION_COLUMNS};
 use super::studies::{self, Studied};
 use super::table::{Table, thousands};
 use crate::analysis::Analysis;
-use crate::experiment::levels::Levels;
+use crate::workload::levels::Levels;
 
 pub struct Replay {
     /// The trace's path, as the user gave it.

@@ -6,12 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::levels;
 use super::table::{Table, ratio, thousands};
-use crate::experiment::plan::{Machine, Plan};
-use crate::experiment::sweep::{Axis, Cost, Parameter, Point};
+use crate::workload::experiment::{CacheSetup, Experiment};
+use crate::workload::sweep::{Axis, Cost, Parameter, Point};
 
 pub struct SweepResult {
     /// What the axes vary from.
-    pub plan: Plan,
+    pub plan: Experiment,
     pub axes: Vec<Axis>,
     pub points: Vec<Point>,
 }
@@ -75,13 +75,13 @@ pub fn write(out: &mut impl Write, result: &SweepResult) -> io::Result<()> {
     let problem = result.plan.problem;
     write!(out, "{}", if varies(Parameter::Size) { problem.name().to_owned() } else { problem.to_string() })?;
     match &result.plan.machine {
-        Machine::Laboratory { line_words, .. } if varies(Parameter::Frames) => {
+        CacheSetup::Laboratory { line_words, .. } if varies(Parameter::Frames) => {
             writeln!(out, " in the laboratory: lines of {line_words} words")?
         }
-        Machine::Laboratory { line_words, frames } => {
+        CacheSetup::Laboratory { line_words, frames } => {
             writeln!(out, " in the laboratory: {frames} frames of {line_words} words")?
         }
-        Machine::Hardware { levels, word_bytes } => {
+        CacheSetup::Hardware { levels, word_bytes } => {
             writeln!(
                 out,
                 ", {word_bytes}-byte words{}",

@@ -12,7 +12,7 @@ use crate::measure::tune::blocks::{self, Contender};
 use crate::measure::tune::tiles::{self, Choice};
 
 /// As `sim` takes them.
-fn tile_flags(problem: &tiles::Problem, choice: Choice) -> String {
+fn tile_flags(problem: &tiles::TileProblem, choice: Choice) -> String {
     let kernel = problem.block.map_or("tiled".into(), |block| format!("register --block {}", block.size()));
     format!(
         "--kernel {kernel} --tile {} --order {} --pad {}",
@@ -30,7 +30,7 @@ fn tile_constants(Choice { tiling, pad, .. }: Choice) -> String {
     )
 }
 
-pub fn write_tiles(out: &mut impl Write, problem: &tiles::Problem, tuned: &tiles::Tuned) -> io::Result<()> {
+pub fn write_tiles(out: &mut impl Write, problem: &tiles::TileProblem, tuned: &tiles::Tuned) -> io::Result<()> {
     let mut table = Table::new(["", "tile", "order", "pad", "words moved", "vs bound", "vs rule"]).label_columns(3);
     for (name, Choice { tiling, pad, words }) in
         [("best", tuned.best), ("3T² rule", tuned.rule), ("untiled", tuned.untiled)]
@@ -55,7 +55,7 @@ pub fn write_tiles(out: &mut impl Write, problem: &tiles::Problem, tuned: &tiles
     )
 }
 
-pub fn tiles_json(problem: &tiles::Problem, tuned: &tiles::Tuned) -> Value {
+pub fn tiles_json(problem: &tiles::TileProblem, tuned: &tiles::Tuned) -> Value {
     let choice = |Choice { tiling, pad, words }| {
         let Shape { rows, inner, cols } = tiling.tile;
         json!({"tile": [rows, inner, cols], "order": tiling.order.name(), "pad": pad, "words": words})

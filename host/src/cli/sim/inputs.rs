@@ -10,9 +10,9 @@ use tilewright_core::schedule::Shape;
 use crate::cli::error::InFile;
 use crate::cli::plan::ProblemKind;
 use crate::cli::{Error, Result};
-use crate::experiment::job::{Operand, Problem};
-use crate::experiment::{self, laboratory::LabJob};
 use crate::files::matrix::{self, Matrix};
+use crate::workload::job::{Operand, Problem};
+use crate::workload::{self, laboratory::LabJob};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The laboratory")]
@@ -90,7 +90,7 @@ impl Files {
         job.inputs.weights = self.weights;
         match job.check() {
             Ok(()) => Ok(job),
-            Err(experiment::Error::Lab(LabError::Value { operand: letter, index, limit })) => {
+            Err(workload::Error::Lab(LabError::Value { operand: letter, index, limit })) => {
                 let bound = format!("the laboratory takes integers within ±{limit}");
                 match given().find(|(_, operand)| operand.name.starts_with(letter)) {
                     Some((file, _)) => Err(file.bad_value(index, &bound)),

@@ -15,11 +15,11 @@ use super::pictures::PictureArgs;
 use super::plan::PlanArgs;
 use super::{Error, Result, Stdout};
 use crate::analysis::{Recorder, Study};
-use crate::experiment::hardware::{HardwareRun, Workload};
-use crate::experiment::laboratory::{LabJob, LabRun, WORD_BYTES};
-use crate::experiment::levels::Levels;
-use crate::experiment::plan::{Kernel, Machine, Plan, Prepared};
 use crate::report::{hardware, laboratory, page};
+use crate::workload::experiment::{CacheSetup, Experiment, Kernel, Prepared};
+use crate::workload::hardware::{HardwareRun, Workload};
+use crate::workload::laboratory::{LabJob, LabRun, WORD_BYTES};
+use crate::workload::levels::Levels;
 use inputs::InputArgs;
 
 const EXAMPLES: &str = "\
@@ -86,8 +86,8 @@ impl Args {
             }
         }
         match &plan.machine {
-            Machine::Laboratory { .. } => self.laboratory(jobs, out),
-            Machine::Hardware { levels, .. } => self.hardware(&plan, levels, workloads, out),
+            CacheSetup::Laboratory { .. } => self.laboratory(jobs, out),
+            CacheSetup::Hardware { levels, .. } => self.hardware(&plan, levels, workloads, out),
         }
     }
 
@@ -118,7 +118,13 @@ impl Args {
         if self.json { print_json(out, &laboratory::json(&runs)) } else { Ok(laboratory::write(out, &runs)?) }
     }
 
-    fn hardware(&self, plan: &Plan, levels: &Levels, workloads: Vec<(Kernel, Workload)>, out: &mut Stdout) -> Result {
+    fn hardware(
+        &self,
+        plan: &Experiment,
+        levels: &Levels,
+        workloads: Vec<(Kernel, Workload)>,
+        out: &mut Stdout,
+    ) -> Result {
         let (configs, asked) = (levels.configs(), self.studies.studies());
         workloads.iter().try_for_each(|(_, workload)| workload.check(&asked))?;
         let pictures = self.pictures.open()?;

@@ -17,7 +17,7 @@ use tilewright_core::schedule::Shape;
 
 use super::ceilings::Ceilings;
 use super::operands::{Arena, Operands};
-use super::results::{Bench, Roofline, RooflinePoint, Run, SweepPoint, Traffic, TransposeRun, Variant};
+use super::results::{Bench, PredictedTraffic, Roofline, RooflinePoint, Run, SweepPoint, TransposeRun, Variant};
 use super::{Result, machine};
 use crate::Engine;
 use case::{Case, Job};
@@ -50,7 +50,7 @@ pub enum Part {
 }
 
 /// What to measure.
-pub struct Plan {
+pub struct BenchSettings {
     pub engine: Engine,
     /// The caches to simulate, which are this machine's. Empty if it doesn't describe them.
     pub levels: Vec<CacheConfig>,
@@ -63,7 +63,7 @@ pub struct Plan {
     pub time: Duration,
 }
 
-impl Plan {
+impl BenchSettings {
     pub fn run(&self, progress: &ProgressBar) -> Result<Bench> {
         let machine = machine::describe(self.engine);
         let (mut cases, counters) = (self.cases(), Counters::open());
@@ -151,7 +151,7 @@ impl Plan {
     }
 
     /// On all cores, as nothing is being timed any more.
-    fn predict_all(&self, cases: &[Case], progress: &ProgressBar) -> Result<Vec<Vec<Traffic>>> {
+    fn predict_all(&self, cases: &[Case], progress: &ProgressBar) -> Result<Vec<Vec<PredictedTraffic>>> {
         progress.set_message("simulating");
         progress.set_length(cases.len() as u64);
         progress.set_position(0);
@@ -230,7 +230,7 @@ fn flops(n: usize) -> f64 {
     2.0 * (n as f64).powi(3)
 }
 
-fn record(bench: &mut Bench, case: &Case, predicted: Vec<Traffic>) {
+fn record(bench: &mut Bench, case: &Case, predicted: Vec<PredictedTraffic>) {
     let (kernel, n, seconds) = (case.job.name(), case.n, case.best.seconds);
     let gflops = 1e-9 * flops(n) / seconds;
     match case.job {

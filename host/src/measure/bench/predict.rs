@@ -11,7 +11,7 @@ use super::ladder::{COL_PANEL, LEAF, PANEL, REGISTER, Rung, TILED};
 use crate::Engine;
 use crate::gemm::schedule::Source;
 use crate::measure::Result;
-use crate::measure::results::Traffic;
+use crate::measure::results::PredictedTraffic;
 use crate::measure::sampling::{Loop, Sampler};
 use crate::measure::traffic::{Model, Placement, RowsByLine};
 
@@ -29,7 +29,7 @@ pub struct Subject {
 
 impl Subject {
     /// The traffic of each level, from cold.
-    pub fn traffic(self, levels: &[CacheConfig]) -> Result<Vec<Traffic>> {
+    pub fn traffic(self, levels: &[CacheConfig]) -> Result<Vec<PredictedTraffic>> {
         let [.., footprint] = self.placement().starts();
         let overflowing = levels.partition_point(|level| level.size() < (footprint * WORD_BYTES) as u64);
         let (small, roomy) = levels.split_at(overflowing);
@@ -68,12 +68,12 @@ impl Subject {
     }
 
     /// A level that holds all three matrices reads each once, and writes C once.
-    fn compulsory(self, line_bytes: u64) -> Traffic {
+    fn compulsory(self, line_bytes: u64) -> PredictedTraffic {
         let lines = ((self.n * self.n * WORD_BYTES) as u64).div_ceil(line_bytes);
-        Traffic { misses: 3 * lines, bytes: 4 * lines * line_bytes, streamed_bytes: 0 }
+        PredictedTraffic { misses: 3 * lines, bytes: 4 * lines * line_bytes, streamed_bytes: 0 }
     }
 
-    fn sampled(self, levels: &[CacheConfig]) -> Result<Vec<Traffic>> {
+    fn sampled(self, levels: &[CacheConfig]) -> Result<Vec<PredictedTraffic>> {
         use Loop::{Cols, Inner, Rows};
         /// Several register blocks, or whole lines of any cache.
         const FEW: usize = 16;
@@ -106,7 +106,7 @@ impl Subject {
                 Ok(sampler
                     .traffic(corner, &[], &kernel)?
                     .into_iter()
-                    .map(|level| Traffic::NONE.plus(level, corners))
+                    .map(|level| PredictedTraffic::NONE.plus(level, corners))
                     .collect())
             }
             Rung::Packed => sampler.packed_traffic(self.engine),
@@ -134,8 +134,8 @@ mod tests {
     use tilewright_core::matrix::Storage;
 
     use super::*;
-    use crate::experiment::hardware::Workload;
-    use crate::experiment::job::{Job, Product, Visit};
+    use crate::workload::hardware::Workload;
+    use crate::workload::job::{Job, Product, Visit};
     use crate::{BlockSizes, Isa};
 
     /// What `tilewright sim` would run: every access of the whole product.

@@ -10,7 +10,7 @@ use tilewright_core::schedule::Shape;
 use super::statistics::{median, rank_correlation, sign_test};
 use crate::measure::ceilings::Ceilings;
 use crate::measure::operands::{Arena, Operands};
-use crate::measure::results::{Bandwidth, Machine, Traffic};
+use crate::measure::results::{Bandwidth, HostDescription, PredictedTraffic};
 use crate::measure::sampling::Sampler;
 use crate::measure::traffic::Placement;
 use crate::measure::{Result, machine, timing};
@@ -28,7 +28,7 @@ const MOST_ROUNDS: usize = 200;
 const LEAST_GAIN: f64 = 0.02;
 const LUCK: f64 = 0.01;
 
-pub struct Problem {
+pub struct BlockProblem {
     /// Its block sizes are the ones to beat.
     pub engine: Engine,
     pub levels: Vec<CacheConfig>,
@@ -73,7 +73,7 @@ impl Duel {
 }
 
 pub struct Tuned {
-    pub machine: Machine,
+    pub machine: HostDescription,
     pub modelled: usize,
     /// The defaults, then the others in the model's order.
     pub contenders: Vec<Contender>,
@@ -93,7 +93,7 @@ impl Tuned {
     }
 }
 
-impl Problem {
+impl BlockProblem {
     pub fn tune(&self, progress: &ProgressBar) -> Result<Tuned> {
         let (machine, mut arena) = (machine::describe(self.engine), Arena::default());
         progress.set_message("timing the caches");
@@ -202,7 +202,7 @@ struct Rates {
 impl Rates {
     /// Prefetchers follow the packed copies, so those arrive during the arithmetic, as fast as each level can serve
     /// them. The core waits for all other traffic.
-    fn seconds(&self, gigaflops: f64, traffic: &[Traffic]) -> f64 {
+    fn seconds(&self, gigaflops: f64, traffic: &[PredictedTraffic]) -> f64 {
         let (mut overlapped, mut waited) = (gigaflops / self.gflops, 0.0);
         for (level, below) in traffic.iter().zip(&self.levels[1..]) {
             let seconds = |bytes: u64| 1e-9 * bytes as f64 / below.gigabytes_per_second;
@@ -257,7 +257,8 @@ mod tests {
         let level =
             |gigabytes_per_second| Bandwidth { level: String::new(), working_set_bytes: 0, gigabytes_per_second };
         let rates = Rates { gflops: 10.0, levels: vec![level(100.0), level(2.0)] };
-        let traffic = |streamed_bytes| [Traffic { misses: 0, bytes: streamed_bytes + 2_000_000_000, streamed_bytes }];
+        let traffic =
+            |streamed_bytes| [PredictedTraffic { misses: 0, bytes: streamed_bytes + 2_000_000_000, streamed_bytes }];
         assert_eq!(
             [0, 6, 10].map(|gigabytes| rates.seconds(40.0, &traffic(gigabytes * 1_000_000_000)).round()),
             [5.0, 5.0, 6.0]

@@ -6,7 +6,7 @@
 use tilewright_core::schedule::Shape;
 
 use super::search::Candidate;
-use super::tiles::Problem;
+use super::tiles::TileProblem;
 
 /// Along the rows, the inner extent and the columns.
 type Extents = [usize; 3];
@@ -16,7 +16,7 @@ const INNER: usize = 1;
 const COLS: usize = 2;
 
 /// The lines that `candidate` moves through an ideal cache of `capacity` lines.
-pub fn lines_moved(problem: &Problem, candidate: Candidate, capacity: f64) -> f64 {
+pub fn lines_moved(problem: &TileProblem, candidate: Candidate, capacity: f64) -> f64 {
     let (whole, tile) = (extents(problem.shape), extents(candidate.tiling.tile));
     let block = problem.register_block();
     let within_tile = if problem.block.is_some() { [INNER, COLS, ROWS] } else { [COLS, INNER, ROWS] };

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use tilewright_core::schedule::{Order, Shape, Tiling};
 
 use super::footprint::lines_moved;
-use super::tiles::Problem;
+use super::tiles::TileProblem;
 use crate::measure::Result;
 
 /// Conflicts and imperfect replacement make a cache act smaller than it is.
@@ -45,7 +45,7 @@ impl Trial {
 }
 
 pub struct Search<'a> {
-    problem: &'a Problem,
+    problem: &'a TileProblem,
     whole: [usize; 3],
     /// For each axis, rising: the extents that cut it evenly or are whole lines or blocks.
     natural: [Vec<usize>; 3],
@@ -57,7 +57,7 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// `budget` is the most candidates to simulate.
-    pub fn new(problem: &'a Problem, budget: usize) -> Self {
+    pub fn new(problem: &'a TileProblem, budget: usize) -> Self {
         let Shape { rows, inner, cols } = problem.shape;
         let (line, block) = (problem.target.line_words, problem.register_block());
         let natural = [(rows, [1, block.rows]), (inner, [1, line]), (cols, [block.cols, line])];

@@ -70,7 +70,7 @@ impl Target {
 
 /// What to tune.
 #[derive(Clone, Debug)]
-pub struct Problem {
+pub struct TileProblem {
     /// Not empty.
     pub shape: Shape,
     /// The block of `register`, or `None` for `tiled`.
@@ -101,7 +101,7 @@ pub struct Tuned {
     pub estimated: bool,
 }
 
-impl Problem {
+impl TileProblem {
     pub fn tune(&self, progress: &ProgressBar) -> Result<Tuned> {
         let side = (laws::largest_tile(self.target.capacity_words()) as usize).max(1);
         let longest = self.shape.rows.max(self.shape.inner).max(self.shape.cols);

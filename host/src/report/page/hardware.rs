@@ -5,10 +5,6 @@ use tilewright_core::matrix::Layout;
 use super::curves::{self, Product};
 use super::levels::{self, Run};
 use super::{Page, maps, studies};
-use crate::experiment::Error;
-use crate::experiment::hardware::HardwareRun;
-use crate::experiment::job::Problem;
-use crate::experiment::levels::Levels;
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{self, Axis, Spacing};
 use crate::report::chart::bars::{self, Bar, Part};
@@ -16,6 +12,10 @@ use crate::report::chart::heat::Panel;
 use crate::report::hardware::storage_text;
 use crate::report::levels::{self as tables, COUNT_COLUMNS};
 use crate::report::studies::Studied;
+use crate::workload::Error;
+use crate::workload::hardware::HardwareRun;
+use crate::workload::job::Problem;
+use crate::workload::levels::Levels;
 
 /// There must be a run.
 pub fn page(asked: &Levels, runs: &[HardwareRun]) -> Result<Page, Error> {

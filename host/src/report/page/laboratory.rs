@@ -6,10 +6,6 @@ use super::curves::{self, Product};
 use super::player::player;
 use super::recording::Recording;
 use super::{Page, maps};
-use crate::experiment::Error;
-use crate::experiment::job::Problem;
-use crate::experiment::laboratory::{LabJob, Placement, WORD_BYTES};
-use crate::experiment::plan::Kernel;
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{Axis, Spacing, short};
 use crate::report::chart::bars::{self, Bar, Part};
@@ -18,6 +14,10 @@ use crate::report::hardware::storage_text;
 use crate::report::laboratory::named;
 use crate::report::studies::Studied;
 use crate::report::table::thousands;
+use crate::workload::Error;
+use crate::workload::experiment::Kernel;
+use crate::workload::job::Problem;
+use crate::workload::laboratory::{LabJob, Placement, WORD_BYTES};
 
 /// Runs the jobs, of which there must be one.
 pub fn page(jobs: &[(Kernel, LabJob)]) -> Result<Page, Error> {

@@ -2,11 +2,11 @@
 
 use super::{Page, maps, studies};
 use crate::analysis::Analysis;
-use crate::experiment::levels::Levels;
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{Axis, Spacing, short};
 use crate::report::chart::bars::{self, Bar, Part};
 use crate::report::levels::{self, CLASS_COLUMNS};
+use crate::workload::levels::Levels;
 
 /// A kernel's name, or `trace`, and what came of it.
 pub type Run<'a> = (&'a str, &'a Analysis);

@@ -12,11 +12,11 @@ use tilewright_core::schedule::Tile;
 
 use super::maps;
 use crate::analysis::Study;
-use crate::experiment::Error;
-use crate::experiment::job::Job;
-use crate::experiment::laboratory::{LabJob, Outcome, Placement};
-use crate::experiment::plan::Kernel;
 use crate::report::laboratory::named;
+use crate::workload::Error;
+use crate::workload::experiment::Kernel;
+use crate::workload::job::Job;
+use crate::workload::laboratory::{LabJob, Outcome, Placement};
 
 /// The most accesses that the player applies to reach any position.
 const CHECKPOINT_INTERVAL: usize = 4096;

@@ -3,8 +3,8 @@
 use tilewright_core::cache::CacheConfig;
 
 use crate::analysis::{Analysis, Study};
-use crate::experiment::Error;
-use crate::experiment::hardware::Workload;
+use crate::workload::Error;
+use crate::workload::hardware::Workload;
 
 /// Classes and reuse distances make every access several times dearer. Up to these sizes that is a few seconds.
 const MOST_ACCESSES: f64 = 6e7;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{Page, Section, levels};
-use crate::experiment::plan::Machine;
-use crate::experiment::sweep::{Cost, Parameter, Point};
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{self, Axis, Spacing, short};
 use crate::report::chart::plot::{Plot, Stroke};
 use crate::report::levels::name as level_name;
 use crate::report::sweep::SweepResult;
 use crate::report::table::{ratio, thousands};
+use crate::workload::experiment::CacheSetup;
+use crate::workload::sweep::{Cost, Parameter, Point};
 
 const MOST_SLICES: usize = 24;
 const MOST_ROWS: usize = 1000;
@@ -22,13 +22,13 @@ pub fn page(result: &SweepResult) -> Page {
     let names: Vec<&str> = result.axes.iter().map(|axis| axis.parameter.name()).collect();
     let mut page = Page::new("sweep", format!("{what} by {}", names.join(" and ")));
     let caches = match &result.plan.machine {
-        Machine::Laboratory { line_words, frames } => {
+        CacheSetup::Laboratory { line_words, frames } => {
             let lines = if varies(Parameter::Frames) { "lines".into() } else { format!("{frames} frames") };
             let cache = format!("{lines} of {line_words} words");
             page.fact("laboratory cache", &cache);
             vec![cache]
         }
-        Machine::Hardware { levels, word_bytes } => {
+        CacheSetup::Hardware { levels, word_bytes } => {
             levels::add_facts(&mut page, levels);
             page.fact("words", format!("{word_bytes} bytes"));
             let mut caches: Vec<String> = levels.configs().iter().map(ToString::to_string).collect();

@@ -4,8 +4,8 @@ use rayon::prelude::*;
 use tilewright_core::schedule::Shape;
 
 use super::Error;
-use super::hardware::Traffic;
-use super::plan::{Kernel, Machine, Plan, Prepared};
+use super::experiment::{CacheSetup, Experiment, Kernel, Prepared};
+use super::hardware::WordTraffic;
 use crate::analysis::Study;
 
 pub const MAX_POINTS: usize = 100_000;
@@ -36,13 +36,13 @@ impl Parameter {
         }
     }
 
-    fn set(self, plan: &mut Plan, value: usize) -> Result<(), Error> {
+    fn set(self, plan: &mut Experiment, value: usize) -> Result<(), Error> {
         match (self, &mut plan.machine) {
-            (Self::Frames, Machine::Laboratory { frames, .. }) => *frames = value,
+            (Self::Frames, CacheSetup::Laboratory { frames, .. }) => *frames = value,
             (Self::Frames, _) => {
                 return Err(Error::Sweep("frames belong to the laboratory; with --cache, vary capacity"));
             }
-            (Self::Capacity, Machine::Hardware { levels, .. }) => levels.0[0] = levels.0[0].resized(value as u64)?,
+            (Self::Capacity, CacheSetup::Hardware { levels, .. }) => levels.0[0] = levels.0[0].resized(value as u64)?,
             (Self::Capacity, _) => return Err(Error::Sweep("capacity needs --cache; in the laboratory, vary frames")),
             (Self::Tile, _) => {
                 plan.tiles.pop();
@@ -79,7 +79,7 @@ pub struct Point {
 pub struct Cost {
     pub accesses: u64,
     pub misses: u64,
-    pub traffic: Traffic,
+    pub traffic: WordTraffic,
 }
 
 /// A checked grid, with the first axis outermost and the kernels innermost.
@@ -91,12 +91,12 @@ pub struct Sweep {
 struct Run {
     values: Vec<usize>,
     kernel: Kernel,
-    plan: Plan,
+    plan: Experiment,
 }
 
 impl Sweep {
     /// Checks every point before any is run. Of the studies, only `Optimal` has a part in a sweep.
-    pub fn new(plan: &Plan, kernels: &[Kernel], axes: &[Axis], studies: Vec<Study>) -> Result<Self, Error> {
+    pub fn new(plan: &Experiment, kernels: &[Kernel], axes: &[Axis], studies: Vec<Study>) -> Result<Self, Error> {
         let points = axes.iter().fold(kernels.len(), |points, axis| points.saturating_mul(axis.values.len()));
         if points > MAX_POINTS {
             return Err(Error::TooManyPoints);

@@ -8,8 +8,8 @@ use tilewright_core::memory::{Span, Watcher};
 use tilewright_core::schedule::Shape;
 use tilewright_core::{ShapeError, laws};
 
+use super::experiment::Kernel;
 use super::job::{Job, Problem};
-use super::plan::Kernel;
 use super::{Error, addresses};
 use crate::Engine;
 use crate::analysis::{self, Analysis, LevelAnalysis, Optimal, Recorder, Simulation, Study};
@@ -60,14 +60,14 @@ pub struct PaddingTrial {
 
 /// What a level moved, in words, beside the bounds on that.
 #[derive(Clone, Copy, Debug)]
-pub struct Traffic {
+pub struct WordTraffic {
     pub words: u64,
     pub compulsory_words: u64,
     /// 2·r·k·c/√M, for a product.
     pub io_bound_words: Option<u64>,
 }
 
-impl Traffic {
+impl WordTraffic {
     pub fn new(job: &Job, words: u64, line_words: usize, capacity_words: u64) -> Self {
         let compulsory_words = job.compulsory_transfers(line_words).unwrap_or(0).saturating_mul(line_words as u64);
         let io_bound_words = match job.problem() {
@@ -146,10 +146,10 @@ impl Workload {
         Ok(Some(PaddingTrial { pad, misses, helps }))
     }
 
-    pub fn traffic(&self, level: &LevelAnalysis) -> Traffic {
+    pub fn traffic(&self, level: &LevelAnalysis) -> WordTraffic {
         let word = u64::from(self.word_bytes);
         let words = (level.counts.bytes_in + level.counts.bytes_out) / word;
-        Traffic::new(&self.job, words, self.line_words(level.config), level.config.size() / word)
+        WordTraffic::new(&self.job, words, self.line_words(level.config), level.config.size() / word)
     }
 
     fn line_words(&self, config: CacheConfig) -> usize {

@@ -9,9 +9,9 @@ use tilewright_core::memory::AccessKind;
 use tilewright_core::schedule::{Recursion, Tile};
 
 use super::Error;
-use super::hardware::Traffic;
+use super::experiment::Kernel;
+use super::hardware::WordTraffic;
 use super::job::{Job, Operand, Problem};
-use super::plan::Kernel;
 use crate::analysis::{MissCurve, Optimal, ReuseDistances, Study};
 
 pub const WORD_BYTES: u32 = 8;
@@ -129,9 +129,9 @@ impl LabJob {
         self.job.operands().into_iter().map(place).collect()
     }
 
-    pub fn traffic(&self, counters: Counters) -> Traffic {
+    pub fn traffic(&self, counters: Counters) -> WordTraffic {
         let Setup { line_words, frames, .. } = self.setup;
-        Traffic::new(&self.job, counters.transfers() * line_words as u64, line_words, (line_words * frames) as u64)
+        WordTraffic::new(&self.job, counters.transfers() * line_words as u64, line_words, (line_words * frames) as u64)
     }
 
     /// Runs the job, showing `observer` each event. The studies that apply are `MissCurve` and `Optimal`.

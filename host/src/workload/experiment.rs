@@ -69,7 +69,7 @@ impl Kernel {
 
 /// What the kernels run through.
 #[derive(Clone, Debug)]
-pub enum Machine {
+pub enum CacheSetup {
     Laboratory { line_words: usize, frames: usize },
     Hardware { levels: Levels, word_bytes: u32 },
 }
@@ -87,9 +87,9 @@ pub enum LayoutKind {
 
 /// An experiment with everything but the kernel.
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct Experiment {
     pub problem: Problem,
-    pub machine: Machine,
+    pub machine: CacheSetup,
     /// From the outside in. With none, one is chosen to suit the cache.
     pub tiles: Vec<Shape>,
     /// One for each tile; the last serves for the rest.
@@ -107,17 +107,17 @@ pub enum Prepared {
     Hardware(Workload, Levels),
 }
 
-impl Plan {
+impl Experiment {
     /// In the laboratory the job gets generated entries.
     pub fn prepare(&self, kernel: Kernel) -> Result<Prepared, Error> {
         self.check()?;
         let (job, storage) = (self.job(kernel)?, self.storage());
         Ok(match &self.machine {
-            &Machine::Laboratory { line_words, frames } => {
+            &CacheSetup::Laboratory { line_words, frames } => {
                 let setup = Setup::new(line_words, frames).with_storage(storage);
                 Prepared::Laboratory(LabJob { job, setup, inputs: Inputs::generated(self.problem) })
             }
-            Machine::Hardware { levels, word_bytes } => {
+            CacheSetup::Hardware { levels, word_bytes } => {
                 Prepared::Hardware(Workload { job, storage, word_bytes: *word_bytes }, levels.clone())
             }
         })
@@ -127,7 +127,7 @@ impl Plan {
     pub fn check(&self) -> Result<(), Error> {
         let sides = |shape: Shape| [shape.rows, shape.inner, shape.cols];
         let mut extents = self.tiles.iter().copied().flat_map(sides).chain(self.leaf);
-        let Machine::Laboratory { line_words, frames } = self.machine else {
+        let CacheSetup::Laboratory { line_words, frames } = self.machine else {
             return if extents.any(|extent| extent == 0) { Err(ShapeError::ZeroExtent.into()) } else { Ok(()) };
         };
         let limit = if matches!(self.problem, Problem::AxpyDot(_)) { limits::LENGTH } else { limits::DIMENSION };
@@ -192,8 +192,8 @@ impl Plan {
     /// still takes a line for each of its rows.
     fn default_tile(&self) -> usize {
         let (line_words, lines) = match &self.machine {
-            &Machine::Laboratory { line_words, frames } => (line_words, frames),
-            Machine::Hardware { levels, word_bytes } => {
+            &CacheSetup::Laboratory { line_words, frames } => (line_words, frames),
+            CacheSetup::Hardware { levels, word_bytes } => {
                 let first = levels.0[0].config;
                 (first.line_bytes().div_ceil((*word_bytes).into()) as usize, first.lines())
             }

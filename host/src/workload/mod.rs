@@ -1,11 +1,12 @@
 //! The built-in kernels with their sizes and tiles chosen at run time, in the laboratory or on hardware caches.
 
 mod addresses;
+pub mod experiment;
 pub mod hardware;
 pub mod job;
 pub mod laboratory;
 pub mod levels;
-pub mod plan;
+
 pub mod sweep;
 
 use tilewright_core::ShapeError;
