@@ -1,4 +1,5 @@
-//! Turns the settings of a file in `configs/` into linker arguments, `cfg`s and constants.
+//! Turns the chosen board's settings, from `configs/BOARD.toml` and `configs/BOARD.x`, into linker arguments, `cfg`
+//! options and compile-time constants.
 
 use std::{env, fs, path::PathBuf};
 
@@ -29,7 +30,7 @@ fn main() {
     fs::write(out.join("memory.x"), map).expect("OUT_DIR should be writable");
     fs::write(out.join("stack.x"), include_str!("stack.x")).expect("OUT_DIR should be writable");
     println!("cargo::rustc-link-search={}", out.display());
-    // cortex-m-rt's script includes the memory map itself.
+    // cortex-m-rt's `link.x` includes `memory.x` by itself, but riscv-rt's does not.
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch != "arm") {
         println!("cargo::rustc-link-arg=-Tmemory.x");
     }
@@ -38,11 +39,13 @@ fn main() {
     }
 }
 
+/// Reads an environment variable that the board's configuration sets, and rebuilds when it changes.
 fn setting(name: &str) -> Option<String> {
     println!("cargo::rerun-if-env-changed={name}");
     env::var(name).ok()
 }
 
+/// Finds the length of the `RAM` region, in KiB, in the text of a linker script.
 fn ram_kib(map: &str) -> Option<usize> {
     let region = map.lines().find(|line| line.split([' ', ':']).find(|word| !word.is_empty()) == Some("RAM"))?;
     region.rsplit('=').next()?.split_once('K')?.0.trim().parse().ok()

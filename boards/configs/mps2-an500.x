@@ -1,4 +1,4 @@
-/* Code runs from SSRAM1; data is in SSRAM2 and 3. */
+/* The board has no flash. Code runs from the RAM bank SSRAM1, and data is in SSRAM2 and SSRAM3. */
 MEMORY
 {
   FLASH : ORIGIN = 0x00000000, LENGTH = 4096K

@@ -1,4 +1,4 @@
-/* The core starts in the secure state, so these are the secure aliases. */
+/* The core starts in the secure state, so these are the memories' secure addresses. */
 MEMORY
 {
   FLASH : ORIGIN = 0x10000000, LENGTH = 4096K

@@ -1,4 +1,5 @@
-/* STM32H743ZI. RAM is the DTCM, which is on from reset and never cached, so the probe sees every log byte. */
+/* STM32H743ZI. RAM is the DTCM (tightly coupled data memory). It is enabled at reset and never cached, so the debug
+   probe always reads the current contents of the log buffer. */
 MEMORY
 {
   FLASH : ORIGIN = 0x08000000, LENGTH = 2048K

@@ -1,4 +1,5 @@
-/* RP2040 with 2 MiB of flash. The boot ROM runs the first 256 bytes, which start the vector table after them. */
+/* RP2040 with 2 MiB of flash. The boot ROM runs the second-stage boot loader in the first 256 bytes, which sets up
+   the flash chip and then starts the program through the vector table that follows it. */
 MEMORY
 {
   BOOT2 : ORIGIN = 0x10000000, LENGTH = 256

@@ -1,4 +1,4 @@
-/* The machine has only RAM. Its first 4 MiB stand in for flash. */
+/* QEMU's `virt` machine loads programs into RAM, so the first 4 MiB of RAM take the place of flash. */
 MEMORY
 {
   FLASH : ORIGIN = 0x80000000, LENGTH = 4096K

@@ -1,4 +1,4 @@
-/* STM32F407VG. RAM is SRAM1 and SRAM2, which adjoin; the core-coupled 64K is left free. */
+/* STM32F407VG. RAM covers SRAM1 and SRAM2, which are contiguous. The 64 KiB of core-coupled memory are unused. */
 MEMORY
 {
   FLASH : ORIGIN = 0x08000000, LENGTH = 1024K

@@ -1,4 +1,5 @@
-//! Line transfers of a 16×16×16 product as the cache grows, for three kernels.
+//! Simulates a 16×16×16 matrix product with three kernels on caches of increasing size, and logs as CSV how many
+//! lines each kernel transfers between the cache and memory.
 #![no_std]
 #![no_main]
 
@@ -29,7 +30,7 @@ fn main() {
 }
 
 fn transfers(lab: &mut SweepLab, frames: usize, kernel: &impl Matmul) -> u64 {
-    // The counts don't depend on the entries.
+    // The number of transfers doesn't depend on the values in the matrices.
     let ones = &[1; SIDE * SIDE];
     unwrap!(lab.matmul(Setup::new(LINE_WORDS, frames), kernel, Shape::cube(SIDE), ones, ones, ())).counters.transfers()
 }

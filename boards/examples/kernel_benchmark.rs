@@ -1,4 +1,5 @@
-//! What the microcontroller kernels cost on this board: in cycles or, on QEMU, in instructions.
+//! Measures the microcontroller kernels on square matrices, and logs their cost as CSV: in cycles on a real board, and
+//! in instructions on QEMU.
 #![no_std]
 #![no_main]
 

@@ -1,4 +1,5 @@
-//! A kernel of your own, written once: run on plain slices, then through the laboratory to see what it costs.
+//! Shows how to write a kernel of your own over the `Memory` trait. The same function runs first on plain slices, and
+//! then in the laboratory (the core's simulated cache and memory), which counts the lines that it transfers.
 #![no_std]
 #![no_main]
 
@@ -7,7 +8,7 @@ use static_cell::ConstStaticCell;
 use tilewright_core::lab::{Digest, Lab, LabError, Setup};
 use tilewright_core::memory::{Direct, Memory, Source, Target};
 
-/// A filter with a finite impulse response.
+/// A finite impulse response (FIR) filter.
 fn filter<M: Memory>(
     memory: &mut M,
     samples: impl Source<M, i32>,

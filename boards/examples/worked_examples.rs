@@ -1,4 +1,5 @@
-//! The two worked examples, with every access. The lines after each `# tilewright sim …` are what that command prints.
+//! Simulates the 4×4 matrix product and transpose of `tilewright demo`, and logs every access. Each run starts with a
+//! `# tilewright sim …` line, and that command prints the same accesses on the host.
 #![no_std]
 #![no_main]
 
@@ -13,7 +14,7 @@ use tilewright_core::schedule::{Shape, Tiling};
 const A: [i32; 16] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16];
 const B: [i32; 16] = [1, 2, 3, 4, 0, 1, 0, 1, 2, 0, 1, 0, 1, 1, 1, 1];
 
-/// Seven frames, their 14 words, and three 4×4 matrices.
+/// Room for a cache of 7 lines of 2 words each, and for 48 words of memory: three 4×4 matrices.
 static LAB: ConstStaticCell<Lab<i32, 7, 14, 48>> = ConstStaticCell::new(Lab::new());
 
 tilewright_boards::entry!(main);

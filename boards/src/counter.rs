@@ -3,21 +3,25 @@
 /// What [`measure`] counts on this board.
 pub const UNIT: &str = if cfg!(emulated) { "instructions" } else { "cycles" };
 
-/// Runs `work` and returns its cost in [`UNIT`]s, or `None` if that overflowed the 24 bits of a SysTick.
+/// Runs `work` and returns its cost in [`UNIT`]s, without the overhead of measuring.
 ///
-/// The other counters have 32 bits, and wrap unnoticed.
+/// Returns `None` if the board counts with SysTick and its 24 bits overflowed. The other counters have 32 bits, and
+/// their overflow is not detected.
 pub fn measure(mut work: impl FnMut()) -> Option<u32> {
     let overhead = cost(&mut || ())?;
     Some(cost(&mut work)?.saturating_sub(overhead))
 }
 
-// One copy behind an indirect call has the same overhead for any work, and none of the work can move out of it.
+// This is never inlined and calls `work` through a pointer. So the overhead is the same for any work, and the
+// compiler cannot move part of the work outside the measured interval.
 #[inline(never)]
 fn cost(work: &mut dyn FnMut()) -> Option<u32> {
     let work = core::hint::black_box(work);
     let ticks = ticks_during(work)?;
     Some(match option_env!("TILEWRIGHT_QEMU_COUNTER_MHZ") {
         Some(mhz) => {
+            // On QEMU every instruction advances the clock by a fixed time (see `tools/run-on-qemu`), so timer ticks
+            // convert to instructions.
             const NANOSECONDS_PER_INSTRUCTION: u64 = 64;
             let ticks_per_thousand = u64::from(crate::number(mhz)) * NANOSECONDS_PER_INSTRUCTION;
             ((u64::from(ticks) * 1000 + ticks_per_thousand / 2) / ticks_per_thousand) as u32
@@ -30,7 +34,7 @@ fn cost(work: &mut dyn FnMut()) -> Option<u32> {
 fn ticks_during(work: &mut dyn FnMut()) -> Option<u32> {
     use cortex_m::peripheral::{DWT, Peripherals};
 
-    // SAFETY: only this module uses the trace unit, and no interrupt is enabled.
+    // SAFETY: only this module uses the DWT (the debug unit that holds the cycle counter), and no interrupt is enabled.
     let mut core = unsafe { Peripherals::steal() };
     core.DCB.enable_trace();
     DWT::unlock();
@@ -79,11 +83,11 @@ fn ticks_during(work: &mut dyn FnMut()) -> Option<u32> {
     work();
     write(CAPTURE, 1);
     write(STOP, 1);
-    // SAFETY: as above.
+    // SAFETY: `CAPTURED` is a register of TIMER0, which only this module uses.
     Some(unsafe { TIMER0.byte_add(CAPTURED).read_volatile() })
 }
 
-/// Under `-icount`, QEMU's `minstret` holds nanoseconds.
+/// `minstret` counts retired instructions on hardware, but with `-icount` QEMU puts the time in nanoseconds there.
 #[cfg(counter = "minstret")]
 fn ticks_during(work: &mut dyn FnMut()) -> Option<u32> {
     use riscv::register::minstret;

@@ -1,4 +1,5 @@
-//! What every example needs of a board: an entry point, a logger, fault handlers, and two measuring tools.
+//! The board support that every example and test shares: an entry point, a logger, panic and fault handlers, a cycle
+//! [`counter`], and a way to measure [`stack`] use.
 #![no_std]
 
 pub mod counter;
@@ -11,7 +12,8 @@ pub use cortex_m_rt::entry as runtime_entry;
 #[doc(hidden)]
 pub use riscv_rt::entry as runtime_entry;
 
-// These are linked for what they define: the logger, and the critical section that it takes.
+// Nothing calls these crates by name. They are linked because they define the global logger and the critical section
+// that the logger needs.
 #[cfg(target_arch = "arm")]
 use cortex_m as _;
 #[cfg(emulated)]
@@ -19,16 +21,16 @@ use defmt_semihosting as _;
 #[cfg(target_arch = "riscv32")]
 use riscv as _;
 
-/// The size of the memory map's `RAM` region, for examples that choose their capacities by it.
+/// The size of the memory map's `RAM` region, so that an example can size its buffers to fit the board.
 pub const RAM_BYTES: usize = 1024 * number(env!("TILEWRIGHT_RAM_KIB")) as usize;
 
-/// Sets up the Pico's flash chip for execution in place.
+/// The second-stage boot loader, which sets up the Pico's flash chip so that code can execute from it.
 #[cfg(board = "pico")]
 #[unsafe(link_section = ".boot2")]
 #[used]
 static SECOND_STAGE_BOOT: [u8; 256] = rp2040_boot2::BOOT_LOADER_W25Q080;
 
-/// Makes a plain function the firmware's entry point, by way of [`run`].
+/// Declares the firmware's entry point, which passes the given function to [`run`].
 #[macro_export]
 macro_rules! entry {
     ($main:path) => {
@@ -39,9 +41,11 @@ macro_rules! entry {
     };
 }
 
-/// Runs `main` once the host is listening. When the host has the whole log, ends QEMU or probe-rs with success.
+/// Waits until the host is reading the log, runs `main`, flushes the log, and makes QEMU or probe-rs exit with
+/// status 0.
 pub fn run(main: impl FnOnce()) -> ! {
-    // probe-rs starts the core first and attaches later. Until then a full log buffer would drop events.
+    // probe-rs starts the core first and attaches to the log later. Until it does, messages that don't fit in the log
+    // buffer would be lost.
     #[cfg(not(emulated))]
     while !defmt_rtt::in_blocking_mode() {
         core::hint::spin_loop();
@@ -51,7 +55,7 @@ pub fn run(main: impl FnOnce()) -> ! {
     semihosting::process::exit(0)
 }
 
-/// Ends the run as a failure. `defmt::panic!` and its kin come here once they have logged their message.
+/// Ends the run with status 1. `defmt::panic!` and defmt's assertions call this after logging their message.
 #[defmt::panic_handler]
 fn fail() -> ! {
     defmt::flush();
@@ -75,6 +79,7 @@ extern "C" fn exception(_: &riscv_rt::TrapFrame) -> ! {
     defmt::panic!("exception at {=usize:#010x}", riscv::register::mepc::read())
 }
 
+/// Parses a numeric setting of the board at compile time.
 const fn number(setting: &str) -> u32 {
     match u32::from_str_radix(setting, 10) {
         Ok(number) => number,

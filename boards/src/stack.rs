@@ -1,25 +1,27 @@
-//! Measures stack use: paints the free stack, runs the code, and finds the deepest word that changed.
+//! Measures stack use by stack painting: fill the unused stack with a known pattern, run the code, and find the
+//! deepest word that changed.
 
 use core::arch::asm;
 
 const PAINT: u32 = 0x5aa5_c33c;
-/// How far below the caller to look. Painting all the megabytes of an emulated board would be slow.
+/// How many bytes below the caller's frame are painted. An emulated board has megabytes of free stack, and painting
+/// all of it would be slow.
 const WINDOW_BYTES: usize = 16 * 1024;
 
 unsafe extern "C" {
-    /// The end of the statics, which both runtimes' linker scripts define.
+    /// The end of the statics, as defined by the linker scripts of both cortex-m-rt and riscv-rt.
     static mut __sheap: u32;
 }
 
 /// Runs `work` and returns the bytes of stack that it wrote to.
 ///
 /// # Panics
-/// If it reached the statics, or used 16 KiB.
+/// Panics if the stack grew into the statics, or if `work` used 16 KiB or more.
 #[inline(never)]
 pub fn measure(work: &mut dyn FnMut()) -> usize {
     let top = stack_pointer();
     let bottom = (&raw mut __sheap).addr().max(top - WINDOW_BYTES);
-    // Plain loops, since a call to an iterator's method would put its frame in the paint.
+    // These are `while` loops because a call to an iterator method would write its own frame into the painted area.
     let mut address = bottom;
     while address < top {
         // SAFETY: the words between the statics and the stack pointer are RAM that nothing owns.
@@ -30,7 +32,7 @@ pub fn measure(work: &mut dyn FnMut()) -> usize {
     core::hint::black_box(work)();
 
     let mut deepest = bottom;
-    // SAFETY: as above.
+    // SAFETY: these are the words that were painted above, and nothing owns them now that `work` has returned.
     while deepest < top && unsafe { (deepest as *const u32).read_volatile() } == PAINT {
         deepest += 4;
     }

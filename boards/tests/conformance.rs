@@ -1,5 +1,7 @@
-//! Runs the conformance cases that fit the board. It checks each result, each counter and the stack, and logs each
-//! digest after the command with which `check` gets the host's.
+//! Runs the conformance cases that fit in the board's RAM, and checks each one's result, counters and stack use.
+//!
+//! For each case it logs a digest (a hash of all the cache events) and the `tilewright` command for the same case.
+//! `boards/check` runs that command on the host and compares the digests.
 #![no_std]
 #![no_main]
 
@@ -14,23 +16,24 @@ use tilewright_core::schedule::{Shape, Tiling};
 const PRODUCTS: &str = include_str!("../../tests/conformance/matmul.csv");
 const TRANSPOSES: &str = include_str!("../../tests/conformance/transpose.csv");
 
-/// Longer cases of the files are left to the host, since an emulator would take minutes over them.
+/// Cases with more accesses than this run only on the host, because they would take minutes on an emulator.
 const MOST_ACCESSES: usize = 30_000;
-/// What the files lack: the largest run, the deepest recursion, and the other kernels. Only the host knows their counts.
+/// Cases that the CSV files lack: the largest run, the deepest recursion, and the remaining kernels. They have no
+/// expected counters, so they are checked by their results and digests.
 const MORE_PRODUCTS: &str = "\
 recursive,64,64,64,8,64,128
 recursive,33,33,33,1,8,16
 ijk,13,17,11,1,3,9
 register,19,14,21,12,4,10";
 
-/// The most stack that a run may take, with the digest as its observer.
+/// The bytes of stack that one case may use, including the computation of its digest.
 const STACK_LIMIT: usize = 2048;
 
 const LARGE: bool = RAM_BYTES >= 128 * 1024;
 type BoardLab = Lab<i32, 128, { if LARGE { 8192 } else { 512 } }, { if LARGE { 12474 } else { 1280 } }>;
 static LAB: ConstStaticCell<BoardLab> = ConstStaticCell::new(Lab::new());
 
-/// A's entries are the first of these, and B's start at the second.
+/// The values of the input matrices. A starts at index 0 and B at index 1, so that the two differ.
 static ENTRIES: [i32; 64 * 64 + 1] = {
     let (mut entries, mut i) = ([0; _], 0);
     while i < entries.len() {

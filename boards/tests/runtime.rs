@@ -1,4 +1,4 @@
-//! Checks the measuring tools against code whose cost is known.
+//! Checks the cycle counter and the stack measurement on code whose cost is known.
 #![no_std]
 #![no_main]
 
@@ -9,18 +9,18 @@ mod tests {
 
     #[test]
     fn a_loop_costs_its_instructions() {
-        let spin = |turns: u32| {
+        let spin = |iterations: u32| {
             // SAFETY: the loop changes only its own register and the flags.
             counter::measure(|| unsafe {
                 #[cfg(target_arch = "arm")]
-                asm!("2: subs {0}, #1", "bne 2b", inout(reg) black_box(turns) => _);
+                asm!("2: subs {0}, #1", "bne 2b", inout(reg) black_box(iterations) => _);
                 #[cfg(target_arch = "riscv32")]
-                asm!("2: addi {0}, {0}, -1", "bnez {0}, 2b", inout(reg) black_box(turns) => _);
+                asm!("2: addi {0}, {0}, -1", "bnez {0}, 2b", inout(reg) black_box(iterations) => _);
             })
         };
         let extra = defmt::unwrap!(spin(101_000)) - defmt::unwrap!(spin(1_000));
         let expected = if cfg!(emulated) { 199_999..=200_001 } else { 50_000..=2_000_000 };
-        defmt::assert!(expected.contains(&extra), "100,000 turns cost {} {=str}", extra, counter::UNIT);
+        defmt::assert!(expected.contains(&extra), "100,000 iterations cost {} {=str}", extra, counter::UNIT);
     }
 
     #[test]

@@ -11,14 +11,14 @@ class Instruction(NamedTuple):
     encoding: str  # in hex
     mnemonic: str  # without its suffixes `.w`, `.n`, `.f32` and the like
     operands: str
-    literal: int | None  # the word that a load relative to the program counter yields
+    literal: int | None  # for a PC-relative load, the constant that it loads
 
     @property
     def size(self):
         return len(self.encoding) // 2
 
     def listed_words(self):
-        """The words that a register list such as `{r4, r5}` or `{d8-d15}` moves."""
+        """The number of 32-bit words in the instruction's register list, such as `{r4, r5}` or `{d8-d15}`."""
         words = 0
         for item in re.search(r"{(.*)}", self.operands)[1].split(", "):
             first, _, last = item.partition("-")
@@ -28,7 +28,7 @@ class Instruction(NamedTuple):
 
 
 def disassemble(image):
-    """The instructions in address order, without the constants that lie among them."""
+    """Yields the instructions in address order, skipping the literal pools between them."""
     listing = subprocess.check_output(["arm-none-eabi-objdump", "-d", image], text=True)
     words = dict(re.findall(r"([0-9a-f]+):\t[0-9a-f]{8} \t\.word\t(\w+)", listing))
     function = None
