@@ -56,8 +56,14 @@ copy_command() {
 }
 
 need_node() {
-    export PATH=$PATH:$TOOLS/node/bin
-    command -v node >/dev/null || micromamba create -qy -p "$TOOLS/node" -c conda-forge 'nodejs>=20.11' >/dev/null
+    command -v node >/dev/null || need_conda node 'nodejs>=20.11'
+    }
+
+# need_conda NAME PACKAGE...: installs conda-forge's packages into a private folder, and puts it on PATH.
+need_conda() {
+    local prefix=$TOOLS/$1
+    [[ -e $prefix/complete ]] || { micromamba create -qy -p "$prefix" -c conda-forge "${@:2}" >/dev/null && touch "$prefix/complete"; }
+    export PATH=$prefix/bin:$PATH
 }
 
 # need_crate COMMAND [cargo install arguments]

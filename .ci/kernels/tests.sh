@@ -20,12 +20,16 @@ edition = "2024"
 name = "gemm"
 path = "$PWD/host/tests/gemm/main.rs"
 
+[[test]]
+name = "views"
+path = "$PWD/host/tests/views.rs"
+
 [features]
 ndarray = ["dep:ndarray", "tilewright/ndarray"]
 nalgebra = ["dep:nalgebra", "tilewright/nalgebra"]
 
 [dependencies]
-tilewright = { path = "$PWD/host", default-features = false }
+tilewright = { package = "tilewright-gemm", path = "$PWD/host/gemm", features = ["tilewright-core"] }
 tilewright-core = { path = "$PWD/core" }
 libc = "*"
 nalgebra = { version = "*", default-features = false, optional = true }

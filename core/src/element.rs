@@ -4,6 +4,13 @@
 ///
 /// Integers wrap. Floats round the product and then the sum, on every target; a type that fuses the two gets
 /// fused kernels. `()` computes nothing, for runs in which only the addresses matter.
+///
+/// ```
+/// use tilewright_core::Element;
+///
+/// assert_eq!(1.0.plus_product(2.0, 3.0), 7.0);
+/// assert_eq!(i32::MAX.plus_product(1, 1), i32::MIN);
+/// ```
 pub trait Element: Copy {
     /// The value that a sum starts from.
     const ZERO: Self;

@@ -1,6 +1,7 @@
 //! Closed forms and bounds: what a kernel must cost, without running it.
 //!
-//! A function returns `None` where its result would overflow, or where a line, tile or capacity is 0.
+//! In the formulas, r, k and c are the rows, the inner dimension and the columns. A function returns `None` if its
+//! result would overflow, or if a line, tile or capacity is 0.
 //!
 //! ```
 //! use tilewright_core::laws;

@@ -1,48 +1,31 @@
-//! SIMD GEMM and transpose, and cache analysis.
-//!
-//! [`gemm`] and [`transpose`] work on views of slices with any strides, and pick the processor's best instruction set
-//! at run time. An [`Engine`] changes how they run.
-//!
-//! ```
-//! use tilewright::{MatrixMut, MatrixRef, gemm};
-//!
-//! let (a, b, mut c) = ([1.0, 2.0, 3.0, 4.0], [0.0, 1.0, 1.0, 0.0], [0.0; 4]);
-//! let (a, b) = (MatrixRef::row_major(&a, 2, 2)?, MatrixRef::row_major(&b, 2, 2)?);
-//! gemm(1.0, a, b, 0.0, MatrixMut::row_major(&mut c, 2, 2)?)?;
-//! assert_eq!(c, [2.0, 1.0, 4.0, 3.0]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
+
+// Each module imports only those that come before it in this list:
+//
+//   files      matrix and trace formats
+//   analysis   consumes accesses: counts by region, causes of misses, reuse distances
+//   workload   produces accesses from the built-in kernels
+//   measure    timing, the roofline and the tuners
+//   report     one model of each result, which text, JSON and HTML render
+//   cli        the only code that knows clap, prints or exits
 
 pub mod analysis;
-mod backend;
-mod caches;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod element;
-mod engine;
 mod files;
-mod gemm;
-mod isa;
-mod lookahead;
 #[cfg(feature = "cli")]
 mod measure;
 #[cfg(feature = "cli")]
 mod report;
-mod scratch;
-mod simd;
-mod threads;
-mod transpose;
-mod view;
+mod table;
 #[cfg(feature = "cli")]
 mod workload;
 
-pub use element::{Element, Float};
-pub use engine::{Engine, VariableError};
 pub use files::trace;
-pub use gemm::{BlockSizes, gemm};
-pub use isa::{Isa, IsaError};
 /// The kernels, views and caches that [`analysis`] works with.
 pub use tilewright_core;
-pub use transpose::{transpose, transpose_in_place};
-pub use view::{MatrixMut, MatrixRef, ShapeError, Strides, ViewError};
+pub use tilewright_gemm::{
+    BlockSizes, Element, Engine, Float, Isa, IsaError, MatrixMut, MatrixRef, ShapeError, Strides, VariableError,
+    ViewError, gemm, transpose, transpose_in_place,
+};

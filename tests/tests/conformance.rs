@@ -47,12 +47,17 @@ fn rows(name: &str, count: usize) -> Vec<Row> {
     rows
 }
 
+/// Entries with no symmetry, so that exchanged indices change the result.
+fn entries(count: usize, step: i32) -> Vec<i32> {
+    (0..count as i32).map(|index| (index * step + 11) % 1999 - 999).collect()
+}
+
 #[test]
 fn products() {
     let mut lab = Lab::<i32>::new();
     for row in rows("matmul.csv", 984) {
         let [rows, inner, cols, tile] = row.numbers(["rows", "inner", "cols", "tile"]);
-        let (shape, a, b) = (Shape::new(rows, inner, cols), vec![2; rows * inner], vec![3; inner * cols]);
+        let (shape, a, b) = (Shape::new(rows, inner, cols), entries(rows * inner, 37), entries(inner * cols, 59));
         let report = match row.0["kernel"].as_str() {
             "untiled" => lab.matmul(row.setup(), &matmul::untiled(), shape, &a, &b, ()),
             "tiled" => lab.matmul(row.setup(), &matmul::tiled(Tiling::cubes(tile)), shape, &a, &b, ()),
@@ -60,7 +65,9 @@ fn products() {
         };
         let report = report.unwrap();
         row.check_counters(report.counters);
-        assert!(report.values().eq(vec![6 * inner as i32; rows * cols]), "{row:?}");
+        let dot =
+            |entry: usize| (0..inner).map(|k| a[entry / cols * inner + k] * b[k * cols + entry % cols]).sum::<i32>();
+        assert!(report.values().eq((0..rows * cols).map(dot)), "{row:?}");
     }
 }
 
@@ -69,13 +76,14 @@ fn transposes() {
     let mut lab = Lab::<i32>::new();
     for row in rows("transpose.csv", 650) {
         let [rows, cols] = row.numbers(["rows", "cols"]);
-        let (size, a) = (Size::new(rows, cols), vec![1; rows * cols]);
+        let (size, a) = (Size::new(rows, cols), entries(rows * cols, 37));
         let report = match row.0["kernel"].as_str() {
             "row_major" => lab.transpose(row.setup(), &transpose::row_major(), size, &a, ()),
             _ => lab.transpose(row.setup(), &transpose::recursive(1), size, &a, ()),
         };
         let report = report.unwrap();
         row.check_counters(report.counters);
+        assert!(report.values().eq((0..rows * cols).map(|entry| a[entry % rows * cols + entry / rows])), "{row:?}");
         row.check(["calls", "max_depth"], [report.recursion.calls, report.recursion.max_depth as u64]);
     }
 }

@@ -8,10 +8,11 @@ _start: cli
         or $2, %al
         out %al, $0x92
 
-        movl $0x2003, 0x1000            # Map the first 4 MiB to themselves, in two large pages.
+        movl $0x2003, 0x1000            # Map the first 16 MiB to themselves, in large pages.
         movl $0x3003, 0x2000
-        movl $0x000083, 0x3000
-        movl $0x200083, 0x3008
+        .irp page, 0, 1, 2, 3, 4, 5, 6, 7
+        movl $(\page << 21 | 0x83), 0x3000 + 8 * \page
+        .endr
         mov $0x1000, %eax
         mov %eax, %cr3
         mov $0x40620, %eax              # OSXSAVE, OSXMMEXCPT, OSFXSR, PAE

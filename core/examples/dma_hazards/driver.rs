@@ -51,7 +51,8 @@ where
     W: Target<M, u32> + Locate,
 {
     /// # Safety
-    /// On a chip, `rx` must have its cache lines to itself, and there must be no mistake.
+    /// On a chip, `rx` must have its cache lines to itself and `mistake` must be `None`. On the model, anything is
+    /// safe.
     pub unsafe fn new(memory: M, cache: C, peripheral: P, buffers: Buffers<B, W>, mistake: Option<Mistake>) -> Self {
         Self { memory, cache, peripheral, buffers, mistake }
     }
@@ -85,7 +86,7 @@ where
             self.memory.store(rx, i, 0);
         }
 
-        // Before: no dirty line may be left to be evicted over the packet.
+        // Before the transfer, drop the dirty lines, because their eviction would overwrite the packet.
         match self.mistake {
             Some(Mistake::InvalidatesOnlyAfter) => {}
             Some(Mistake::CleansInsteadOfInvalidating) => self.cache.clean(rx.extent()),
@@ -97,7 +98,7 @@ where
         self.peripheral.start_receive(rx.extent_mut());
         let len = self.peripheral.wait().min(packet.len());
 
-        // After: the core may have filled lines speculatively in the meantime.
+        // After the transfer, invalidate again, because the core may have filled lines speculatively in the meantime.
         if !matches!(self.mistake, Some(Mistake::InvalidatesOnlyBefore | Mistake::CleansInsteadOfInvalidating)) {
             // SAFETY: as above.
             unsafe { self.cache.invalidate(rx.extent().take(len)) }

@@ -4,17 +4,36 @@ use core::fmt;
 
 use super::{Policies, Replacement, StoreMiss, WritePolicy};
 
-/// How many lines share a set.
+pub(super) const MAX_LEVELS: usize = 4;
+
+/// The associativity: how many lines share a set.
+///
+/// ```
+/// use tilewright_core::cache::{CacheConfig, Ways};
+///
+/// assert_eq!(CacheConfig::new(1024, Ways::Count(2), 32)?.sets(), 16);
+/// assert_eq!(CacheConfig::new(1024, Ways::Full, 32)?.sets(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Ways {
-    /// This many.
+    /// Each set holds this many lines.
     Count(u64),
-    /// All of them: a fully associative cache.
+    /// One set holds all the lines, so the cache is fully associative.
     Full,
 }
 
 /// The geometry and policies of one level. Its `Display` is the text that `--cache` takes.
+///
+/// ```
+/// use tilewright_core::cache::{CacheConfig, Ways};
+///
+/// let config: CacheConfig = "size=32K,ways=8,line=64".parse()?;
+/// assert_eq!(config, CacheConfig::new(32 * 1024, Ways::Count(8), 64)?);
+/// assert_eq!((config.sets(), config.lines()), (64, 512));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct CacheConfig {
@@ -86,7 +105,7 @@ impl CacheConfig {
         self.ways as usize
     }
 
-    /// Its policies.
+    /// The policies for replacement and for stores.
     pub const fn policies(&self) -> Policies {
         self.policies
     }
@@ -122,7 +141,13 @@ impl fmt::Display for CacheConfig {
     }
 }
 
-/// A cache that can't be built.
+/// Why a cache can't be built.
+///
+/// ```
+/// use tilewright_core::cache::{CacheConfig, ConfigError, Ways};
+///
+/// assert_eq!(CacheConfig::new(960, Ways::Full, 48), Err(ConfigError::Line(48)));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -135,9 +160,9 @@ pub enum ConfigError {
     Size {
         /// The size in bytes.
         size: u64,
-        /// The ways.
+        /// The number of ways.
         ways: u64,
-        /// The line in bytes.
+        /// The line size in bytes.
         line: u64,
     },
     /// There are more lines than [`CacheConfig::MAX_LINES`].
@@ -174,7 +199,7 @@ impl fmt::Display for ConfigError {
             }
             Self::PlruWays(ways) => write!(f, "policy=plru needs a power of two of ways, not {ways}"),
             Self::Levels(levels) => {
-                write!(f, "{levels} cache levels were given; there must be 1 to {}", super::hierarchy::MAX_LEVELS)
+                write!(f, "{levels} cache levels were given; there must be 1 to {MAX_LEVELS}")
             }
             Self::Storage { needed, len } => {
                 write!(f, "the cache needs storage of length {needed} but was given {len}")

@@ -13,6 +13,16 @@ use crate::memory::AccessKind;
 /// A load or a store, and what it did to the cache.
 ///
 /// Its `Display` and its `defmt::Format` are the same line of text, such as `load 9 line 4 miss evict 16 write-back`.
+///
+/// ```
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let mut cache = lab.cache(Setup::new(4, 1))?; // One line of four words.
+/// cache.store(1, 7)?;
+/// assert_eq!(cache.store(9, 7)?.to_string(), "store 9 line 2 miss evict 0 write-back");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Access {
@@ -56,24 +66,45 @@ impl defmt::Format for Access {
 }
 
 /// What a load yields.
+///
+/// ```
+/// use tilewright_core::cache::Lookup;
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let mut cache = lab.cache(Setup::new(4, 1))?; // One line of four words.
+/// cache.store(1, 7)?;
+/// let loaded = cache.load(1)?;
+/// assert_eq!((loaded.value, loaded.access.lookup), (7, Lookup::Hit));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Loaded<W> {
     /// The word.
     pub value: W,
-    /// How it was found.
+    /// What the load did to the cache.
     pub access: Access,
 }
 
 /// An address beyond the backing memory.
+///
+/// ```
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let mut cache = lab.cache(Setup::new(4, 1))?; // One line of four words.
+/// assert_eq!(cache.load(64).unwrap_err().len, 64);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct OutOfRange {
     /// The address.
     pub address: usize,
-    /// The words of backing memory.
+    /// The number of words in the backing memory.
     pub len: usize,
 }
 
@@ -87,7 +118,8 @@ impl core::error::Error for OutOfRange {}
 
 /// One level of cache with line data, over a backing memory of words `W` that starts at address 0.
 ///
-/// [`Lab::cache`](crate::lab::Lab::cache) makes the laboratory's, and [`Cache::with_config`] a hardware cache of bytes.
+/// A *frame* is the place that holds one line. [`Lab::cache`](crate::lab::Lab::cache) makes the laboratory's cache, and
+/// [`Cache::with_config`] makes a hardware cache of bytes.
 ///
 /// ```
 /// use tilewright_core::lab::{Lab, Setup};
@@ -105,7 +137,7 @@ pub struct Cache<'s, W> {
     lines: Lines<'s, W>,
 }
 
-/// The frames' copies, and the memory that they are copies of.
+/// The data in the frames, and the memory that it was copied from.
 struct Lines<'s, W> {
     words: NonZeroUsize,
     frames: &'s mut [W],
@@ -113,7 +145,7 @@ struct Lines<'s, W> {
 }
 
 impl<W: Copy> Lines<'_, W> {
-    /// A frame's words beside those of a line of memory. The last line may be short.
+    /// Pairs each word of a frame with the same word of a line of memory. The last line of memory may be short.
     #[inline]
     fn pair(&mut self, frame: u32, line: u64) -> impl Iterator<Item = (&mut W, &mut W)> {
         let words = self.words.get();
@@ -135,6 +167,12 @@ impl<W: Copy> Lines<'_, W> {
     #[inline]
     fn position(&self, frame: u32, address: usize) -> usize {
         frame as usize * self.words.get() + address % self.words
+    }
+}
+
+impl<W> fmt::Debug for Cache<'_, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cache").field("counters", &self.engine.counters()).finish_non_exhaustive()
     }
 }
 
@@ -230,7 +268,7 @@ impl<'s, W: Copy> Cache<'s, W> {
         }
     }
 
-    /// The word that a load would yield. This is no access.
+    /// The word that a load would return. This doesn't count as an access or change the cache.
     pub fn peek(&self, address: usize) -> Option<W> {
         let in_memory = self.lines.backing.get(address)?;
         match self.resident(address) {
@@ -239,7 +277,7 @@ impl<'s, W: Copy> Cache<'s, W> {
         }
     }
 
-    /// The line that holds `address`, if it is in the cache. This is no access.
+    /// The line that holds `address`, if it is in the cache. This doesn't count as an access or change the cache.
     pub fn resident(&self, address: usize) -> Option<Resident> {
         self.engine.directory.find((address / self.lines.words) as u64)
     }
@@ -259,7 +297,7 @@ impl<'s, W: Copy> Cache<'s, W> {
         self.lines.words.get()
     }
 
-    /// The memory behind the cache, which lacks whatever is dirty.
+    /// The memory behind the cache. It doesn't yet have the data of dirty lines.
     pub fn backing(&self) -> &[W] {
         self.lines.backing
     }

@@ -1,12 +1,23 @@
-//! One level of cache over line numbers: it applies the policies, counts, and says what has to move.
+//! One level of cache, in terms of line numbers. It applies the policies, counts, and says what has to move.
 
 use core::ops::RangeInclusive;
 
-use super::directory::{Directory, Fastest, Found, Intent, OnMiss, Resident, Stacks};
-use super::{Policies, StoreMiss, WritePolicy};
+use super::directory::{Directory, Fastest, Found, Intent, OnMiss, Stacks};
+use super::{Lookup, Policies, Resident, StoreMiss, WritePolicy};
 use crate::memory::AccessKind;
 
 /// What a cache has done, in lines.
+///
+/// ```
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let mut cache = lab.cache(Setup::new(4, 1))?; // One line of four words.
+/// cache.store(0, 7)?;
+/// cache.load(4)?; // This evicts the dirty line.
+/// assert_eq!((cache.counters().reads, cache.counters().write_backs()), (2, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -44,17 +55,19 @@ impl Counters {
     }
 }
 
-/// Whether an access found its line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub enum Lookup {
-    /// It did.
-    Hit,
-    /// It didn't.
-    Miss,
-}
-
-/// An operation on resident lines. It is no access, and leaves the recency of the lines that stay alone.
+/// An operation on resident lines. It doesn't count as an access, or change the recency of the lines that stay.
+///
+/// ```
+/// use tilewright_core::cache::Maintenance;
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let mut cache = lab.cache(Setup::new(4, 1))?; // One line of four words.
+/// cache.store(0, 7)?;
+/// cache.maintain(Maintenance::Invalidate, 0..4);
+/// assert_eq!(cache.load(0)?.value, 0); // The store is lost.
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -63,7 +76,7 @@ pub enum Maintenance {
     Clean,
     /// Drops lines, and any dirty data with them.
     Invalidate,
-    /// Writes dirty lines back, then drops all.
+    /// Writes dirty lines back, and then drops the lines.
     CleanInvalidate,
 }
 
@@ -74,7 +87,7 @@ pub(super) enum Coverage {
     WholeLine,
 }
 
-/// What an access calls for. The layer above moves the data.
+/// What must be moved because of an access. The caller moves the data.
 pub(super) struct Outcome {
     pub lookup: Lookup,
     /// The line as the access has left it, or `None` for a store that went around the cache.
@@ -90,13 +103,14 @@ pub(super) struct Engine<D> {
     pub directory: D,
     write: WritePolicy,
     miss: StoreMiss,
-    /// Its `accesses` leaves out the hits, so that a hit is one addition.
+    /// Here `accesses` counts only the misses, so that counting a hit takes one addition.
     counters: Counters,
     resident_lines: u64,
 }
 
 impl<'s> Engine<Fastest<'s>> {
-    /// The directory, if an access of this kind is just a `push` to it. `count_hit` or `account` must follow that.
+    /// Returns the directory if an access of this kind needs nothing but a `push`. Call `count_hit` or `account` after
+    /// that.
     #[inline(always)]
     pub fn plain_lru(&mut self, kind: AccessKind) -> Option<&mut Stacks<'s>> {
         let stays = kind == AccessKind::Load || (self.write == WritePolicy::Back && self.miss != StoreMiss::Around);
@@ -139,7 +153,7 @@ impl<D: Directory> Engine<D> {
         self.account(found, kind, line, coverage)
     }
 
-    /// Counts an access that the directory has taken.
+    /// Counts an access that has been applied to the directory.
     #[inline(always)]
     pub fn account(&mut self, found: Found, kind: AccessKind, line: u64, coverage: Coverage) -> Outcome {
         let (store, dirty) = (kind == AccessKind::Store, self.dirties(kind));

@@ -1,7 +1,7 @@
 //! The cache simulator.
 //!
-//! One engine keeps the tags, chooses victims and counts. It works on line numbers, in [`Slot`]s that it borrows.
-//! Two layers stand on it:
+//! One engine keeps the tags, chooses victims and counts. It works on line numbers, and stores its state in [`Slot`]s
+//! that it borrows. A *frame* is the place for one line. Two types are built on the engine:
 //!
 //! - [`Cache`] adds real line data over a backing memory. The [laboratory](crate::lab) is one.
 //! - [`Hierarchy`] chains up to four byte-addressed levels, without data, and gives Dinero IV's counts.
@@ -25,13 +25,17 @@ mod data;
 mod directory;
 mod engine;
 mod hierarchy;
+mod line;
+mod parse;
 mod policy;
 mod preset;
 
 pub use config::{CacheConfig, ConfigError, Ways};
 pub use data::{Access, Cache, Loaded, OutOfRange};
-pub use directory::{Resident, Slot};
-pub use engine::{Counters, Lookup, Maintenance};
+pub use directory::Slot;
+pub use engine::{Counters, Maintenance};
 pub use hierarchy::{Direction, Hierarchy, LevelCounts, Probe, Scope};
+pub use line::{Lookup, Resident};
+pub use parse::{ParseError, parse_bytes};
 pub use policy::{Policies, Replacement, StoreMiss, WritePolicy};
 pub use preset::{Field, Preset};

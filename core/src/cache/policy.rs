@@ -1,14 +1,22 @@
-//! What a cache does when it has a choice.
+//! The policies of a cache: replacement, writing, and the handling of a store that misses.
 
-/// Which line a full set gives up.
+/// Which line is evicted from a full set.
+///
+/// ```
+/// use tilewright_core::cache::{CacheConfig, Replacement};
+///
+/// let config: CacheConfig = "size=1K,ways=4,line=32,policy=random,seed=7".parse()?;
+/// assert_eq!(config.policies().replacement, Replacement::Random { seed: 7 });
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Replacement {
-    /// The least recently used.
+    /// The least recently used line.
     #[default]
     Lru,
-    /// The first that was filled.
+    /// The line that was filled first.
     Fifo,
     /// Tree pseudo-LRU: follows a binary tree of bits, each pointing away from the half that was used last. Needs a
     /// power of two of ways.
@@ -22,32 +30,54 @@ pub enum Replacement {
 }
 
 /// When a store reaches the level below.
+///
+/// ```
+/// use tilewright_core::cache::{Preset, WritePolicy};
+///
+/// assert_eq!(Preset::CORTEX_M7.config.policies().write, WritePolicy::Back);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum WritePolicy {
-    /// When its line is evicted or cleaned.
+    /// Write-back: when its line is evicted or cleaned.
     #[default]
     Back,
-    /// At once, with its own size. No line is ever dirty.
+    /// Write-through: at once, and with the store's own size. No line is ever dirty.
     Through,
 }
 
 /// What a store does when it misses.
+///
+/// ```
+/// use tilewright_core::cache::{CacheConfig, StoreMiss};
+///
+/// assert_eq!("size=1K,ways=4,line=32,miss=around".parse::<CacheConfig>()?.policies().miss, StoreMiss::Around);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum StoreMiss {
-    /// Takes a frame and fetches the line, unless it overwrites all of it.
+    /// The line is allocated. It is also fetched, unless the store overwrites all of it.
     #[default]
     Allocate,
-    /// Takes a frame and always fetches the line.
+    /// The line is allocated and always fetched.
     Fetch,
-    /// Passes down and takes no frame.
+    /// The store goes to the level below, and no line is allocated.
     Around,
 }
 
 /// The three policies of a cache. By default LRU, write-back and allocating.
+///
+/// ```
+/// use tilewright_core::cache::{CacheConfig, Policies, Replacement, StoreMiss, Ways, WritePolicy};
+///
+/// let policies = Policies::new(Replacement::Fifo, WritePolicy::Through, StoreMiss::Allocate);
+/// let config = CacheConfig::new(1024, Ways::Count(2), 32)?.with_policies(policies)?;
+/// assert_eq!(config.to_string(), "size=1K,ways=2,line=32,policy=fifo,write=through");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -61,7 +91,7 @@ pub struct Policies {
 }
 
 impl Policies {
-    /// Any combination.
+    /// Combines the three policies. Every combination is allowed.
     pub const fn new(replacement: Replacement, write: WritePolicy, miss: StoreMiss) -> Self {
         Self { replacement, write, miss }
     }

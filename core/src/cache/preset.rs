@@ -3,6 +3,12 @@
 use super::{CacheConfig, Policies, Replacement, StoreMiss, Ways, WritePolicy};
 
 /// A field of a [`CacheConfig`].
+///
+/// ```
+/// use tilewright_core::cache::{Field, Preset};
+///
+/// assert!(Preset::CORTEX_M7.guessed.contains(&Field::Policy));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -31,6 +37,12 @@ impl Field {
 }
 
 /// A chip's data cache. Where a chip replaces at random, the model's generator is not the chip's.
+///
+/// ```
+/// use tilewright_core::cache::Preset;
+///
+/// assert_eq!(Preset::named("Cortex_M7").map(|preset| preset.config.size()), Some(16 * 1024));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -87,6 +99,14 @@ impl Preset {
     /// Every preset.
     pub const ALL: &'static [Self] =
         &[Self::CORTEX_M7, Self::CORTEX_M7_32K, Self::ESP32_S3, Self::RP2040, Self::RP2350];
+
+    /// The preset with this name. Letter case, hyphens and underscores don't matter.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        fn letters(name: &str) -> impl Iterator<Item = u8> {
+            name.trim().bytes().filter(|byte| !b"-_".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+        }
+        Self::ALL.iter().find(|preset| letters(preset.name).eq(letters(name)))
+    }
 
     /// Evaluated only at compile time, where a bad geometry fails the build.
     const fn new(

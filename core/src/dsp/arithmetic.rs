@@ -4,7 +4,8 @@
 pub trait Arithmetic: Copy {
     /// The accumulator.
     type Sum: Copy;
-    /// A sum of no products. In fixed point it is half a step of the result, so that [`Self::finish`] rounds.
+    /// The accumulator's initial value. In fixed point it is half a unit of the result, so that [`Self::finish`]
+    /// rounds.
     const EMPTY: Self::Sum;
 
     fn add_product(sum: Self::Sum, a: Self, b: Self) -> Self::Sum;

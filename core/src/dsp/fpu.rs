@@ -8,7 +8,7 @@ use core::arch::asm;
 use super::raw::{Product, in_pieces};
 
 /// # Safety
-/// The product is valid for `rows` and `cols`.
+/// The product must be [valid](Product) for `rows` and `cols`.
 #[inline(never)]
 pub unsafe fn multiply(&product: &Product<f32>, rows: usize, cols: usize) {
     in_pieces!(cols, [4, 2, 1], |col, COLS| {
@@ -60,7 +60,7 @@ macro_rules! step {
 /// on their way to a sum, and s24–s31 two columns of A.
 ///
 /// # Safety
-/// The tile is valid for `ROWS` and `COLS`.
+/// The tile must be [valid](Product) for `ROWS` and `COLS`.
 #[inline(always)]
 unsafe fn tile<const ROWS: usize, const COLS: usize>(tile: Product<f32>) {
     // SAFETY: the loop reads `inner` entries from each of `ROWS` rows of A, and `COLS` entries from each of `inner`
@@ -71,10 +71,10 @@ unsafe fn tile<const ROWS: usize, const COLS: usize>(tile: Product<f32>) {
             only!(row 1: "add {a1}, {a0}, {a_stride}"),
             only!(row 2: "add {a2}, {a1}, {a_stride}"),
             only!(row 3: "add {a3}, {a2}, {a_stride}"),
-            // A turn makes two steps. For an odd count, the first turn starts half way.
-            "lsrs {turns}, {turns}, #1",
+            // Each iteration makes two steps of k. If the count is odd, the first iteration starts half way.
+            "lsrs {iterations}, {iterations}, #1",
             "bcc 2f",
-            "adds {turns}, #1",
+            "adds {iterations}, #1",
             only!(row 0: "vldmia {a0}!, {{s25}}"),
             only!(row 1: "vldmia {a1}!, {{s27}}"),
             only!(row 2: "vldmia {a2}!, {{s29}}"),
@@ -89,7 +89,7 @@ unsafe fn tile<const ROWS: usize, const COLS: usize>(tile: Product<f32>) {
             step!("s24", "s26", "s28", "s30"),
             "3:",
             step!("s25", "s27", "s29", "s31"),
-            "subs.w {turns}, {turns}, #1",
+            "subs.w {iterations}, {iterations}, #1",
             "bne 2b",
             only!(row 0: "vstmia {c}, {{s0-s{LAST_0}}}"),
             only!(row 1: "add {c}, {c_stride}", "vstmia {c}, {{s4-s{LAST_1}}}"),
@@ -104,7 +104,7 @@ unsafe fn tile<const ROWS: usize, const COLS: usize>(tile: Product<f32>) {
             LAST_OF_B = const COLS + 15,
             LAST_SUM = const 4 * (ROWS - 1) + COLS - 1,
             zeros = in(reg) &[0.0_f32; 16],
-            turns = inout(reg) tile.inner => _,
+            iterations = inout(reg) tile.inner => _,
             a0 = inout(reg) tile.a.start => _,
             a1 = out(reg) _,
             a2 = out(reg) _,

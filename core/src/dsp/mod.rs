@@ -1,7 +1,8 @@
 //! Matrix products and a transpose, tuned for microcontrollers.
 //!
 //! They take row-major views of any shape and row stride, need no scratch space, and never panic. Each product
-//! overwrites C, and gives the same bits on every target (NaN payloads aside), so a host test speaks for the board.
+//! overwrites C. It gives the same bits on every target (NaN payloads aside), so a test on the host also holds for the
+//! board.
 //!
 //! ```
 //! use tilewright_core::dsp;
@@ -32,6 +33,8 @@ mod raw;
 #[cfg(cortex_m_dsp)]
 mod single_row;
 mod transpose;
+#[cfg(cortex_m_dsp)]
+mod words;
 
 #[cfg(cortex_m_fpu)]
 use fpu as float;

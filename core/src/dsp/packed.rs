@@ -1,65 +1,29 @@
 //! The fixed-point products on a Cortex-M with the DSP instructions.
 //!
-//! Both work on 32-bit *words* along the inner dimension: one Q31 entry, or two Q15 entries, which a single
-//! instruction multiplies and adds. A row of A is such a run of words as it lies. Two columns of B are copied to a
-//! panel on the stack to make them so, and that also frees the registers for a 2×2 tile of 64-bit sums.
+//! Both work on 32-bit *words* along the inner dimension. A word is one Q31 entry or two Q15 entries, and one
+//! instruction multiplies two words and adds the result. A row of A already is a sequence of such words. Two columns of
+//! B are packed into a panel on the stack to get the same form, which also frees enough registers for a 2×2 tile of
+//! 64-bit sums.
 
 use core::{arch::asm, mem::MaybeUninit};
 
-use super::arithmetic::Arithmetic;
 use super::portable::{add_step, store};
 use super::raw::{Cursor, Product, in_pieces, keep_rolled, unrolled};
 use super::single_row;
+use super::words::Packed;
 
 /// Words of each column that the panel holds.
 const PANEL_WORDS: usize = 64;
-/// When the columns are longer than the panel, the rows that keep their sums while it is refilled.
+/// If the columns are longer than the panel, this many rows keep their sums while the panel is refilled.
 const BLOCK_ROWS: usize = 16;
 
 type Room<const COLS: usize> = [MaybeUninit<[u32; COLS]>; PANEL_WORDS];
 
-/// A fixed-point entry, of which a word holds one or two.
-pub trait Packed: Arithmetic<Sum = i64> {
-    const PER_WORD: usize;
-
-    /// The first word of each column. With one column, the second word means nothing.
-    ///
-    /// # Safety
-    /// `PER_WORD × COLS` entries are readable at `b`.
-    unsafe fn words<const COLS: usize>(b: Cursor<Self>) -> [u32; 2];
-}
-
-impl Packed for i32 {
-    const PER_WORD: usize = 1;
-
-    #[inline(always)]
-    unsafe fn words<const COLS: usize>(b: Cursor<i32>) -> [u32; 2] {
-        // SAFETY: the caller's promise.
-        unsafe { [b.read(0, 0) as u32, b.read(0, COLS - 1) as u32] }
-    }
-}
-
-impl Packed for i16 {
-    const PER_WORD: usize = 2;
-
-    #[inline(always)]
-    unsafe fn words<const COLS: usize>(b: Cursor<i16>) -> [u32; 2] {
-        // SAFETY: the caller's promise.
-        let (upper, lower) = unsafe {
-            match COLS {
-                1 => (u32::from(b.read(0, 0) as u16), u32::from(b.read(1, 0) as u16)),
-                _ => (b.start.cast::<u32>().read_unaligned(), b.at(1, 0).start.cast::<u32>().read_unaligned()),
-            }
-        };
-        [(upper & 0xffff) | (lower << 16), (upper >> 16) | (lower & 0xffff_0000)]
-    }
-}
-
 /// # Safety
-/// The product is valid for `rows` and `cols`.
+/// The product must be [valid](Product) for `rows` and `cols`.
 #[inline]
 pub unsafe fn multiply<T: Packed>(product: &Product<T>, rows: usize, cols: usize) {
-    // SAFETY: the caller's promise, and the pieces lie within `cols`.
+    // SAFETY: the product is valid, the pieces lie within `cols`, and the second branch has at least one word.
     unsafe {
         if rows == 1 || product.inner < T::PER_WORD {
             single_row::multiply(product, rows, cols);
@@ -78,7 +42,7 @@ unsafe fn strip<T: Packed, const COLS: usize>(product: &Product<T>, rows: usize,
     let (strip, words) = (product.at(0, col), product.inner / T::PER_WORD);
     let mut room = [MaybeUninit::uninit(); PANEL_WORDS];
     if words > PANEL_WORDS {
-        // SAFETY: the caller's promise.
+        // SAFETY: `long_strip` has the same contract as this function.
         return unsafe { long_strip::<T, COLS>(product, rows, col, &mut room) };
     }
     // SAFETY: the panel takes the strip's words, and the pieces lie within `rows`.
@@ -128,7 +92,7 @@ unsafe fn long_strip<T: Packed, const COLS: usize>(
 /// Copies the first `words` words of `COLS` columns, or as many as there is room for.
 ///
 /// # Safety
-/// That many are readable at `b`.
+/// `words` words of each of the `COLS` columns must be readable at `b`.
 #[inline(always)]
 unsafe fn pack<T: Packed, const COLS: usize>(
     room: &mut Room<COLS>,
@@ -138,7 +102,7 @@ unsafe fn pack<T: Packed, const COLS: usize>(
     let panel = &mut room[..words.min(PANEL_WORDS)];
     for slot in &mut *panel {
         keep_rolled();
-        // SAFETY: the caller's promise.
+        // SAFETY: the panel has at most `words` slots, so this word is readable.
         let (words, mut columns) = (unsafe { T::words::<COLS>(b) }, [0; COLS]);
         unrolled!(COLS, |col| columns[col] = words[col]);
         slot.write(columns);
@@ -153,7 +117,7 @@ unsafe fn pack<T: Packed, const COLS: usize>(
 /// The tile is valid for `ROWS` and `COLS`.
 #[inline(always)]
 unsafe fn finish<T: Packed, const ROWS: usize, const COLS: usize>(mut sums: [[i64; COLS]; ROWS], tile: Product<T>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `inner - 1` is a valid step of the tile, and its block of C is writable.
     unsafe {
         if !tile.inner.is_multiple_of(T::PER_WORD) {
             add_step(&mut sums, tile, tile.inner - 1);
@@ -235,7 +199,7 @@ unsafe fn add_panel<T: Packed, const ROWS: usize, const COLS: usize>(
     unsafe {
         asm!(
             "push {{r6, r7, lr}}",
-            // A turn makes eight steps. The first starts part way, through a table, to take up the remainder.
+            // Each iteration makes eight steps. The first jumps part way in, through a table, to handle the remainder.
             "sub r6, lr, r12",
             "ands r6, #7 * 4 * {COLS}",
             "beq 28f",

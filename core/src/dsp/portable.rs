@@ -7,7 +7,7 @@ use super::raw::{Cursor, Product, keep_rolled, unrolled};
 pub type Sums<T, const ROWS: usize, const COLS: usize> = [[<T as Arithmetic>::Sum; COLS]; ROWS];
 
 /// # Safety
-/// The product is valid for `rows` and `cols`.
+/// The product must be [valid](Product) for `rows` and `cols`.
 #[cfg(not(all(cortex_m_dsp, cortex_m_fpu)))]
 pub unsafe fn multiply<T: Arithmetic>(&product: &Product<T>, rows: usize, cols: usize) {
     use super::raw::in_pieces;
@@ -23,7 +23,7 @@ pub unsafe fn multiply<T: Arithmetic>(&product: &Product<T>, rows: usize, cols: 
 #[inline(always)]
 pub unsafe fn tile<T: Arithmetic, const ROWS: usize, const COLS: usize>(tile: Product<T>) {
     let mut sums = [[T::EMPTY; COLS]; ROWS];
-    // SAFETY: the caller's promise.
+    // SAFETY: `k` stays below `inner`, and the tile's block of C is writable.
     unsafe {
         for k in 0..tile.inner {
             keep_rolled();
@@ -44,7 +44,7 @@ pub unsafe fn add_step<T: Arithmetic, const ROWS: usize, const COLS: usize>(
     k: usize,
 ) {
     unrolled!(ROWS, |row| unrolled!(COLS, |col| {
-        // SAFETY: the caller's promise.
+        // SAFETY: `row`, `col` and `k` lie within the valid tile.
         sums[row][col] = unsafe { T::add_product(sums[row][col], tile.a.read(row, k), tile.b.read(k, col)) }
     }));
 }
@@ -53,7 +53,7 @@ pub unsafe fn add_step<T: Arithmetic, const ROWS: usize, const COLS: usize>(
 /// `ROWS × COLS` entries are writable at `c`.
 #[inline(always)]
 pub unsafe fn store<T: Arithmetic, const ROWS: usize, const COLS: usize>(sums: Sums<T, ROWS, COLS>, c: Cursor<T>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: only those `ROWS × COLS` entries are written.
     unsafe { unrolled!(ROWS, |row| unrolled!(COLS, |col| c.write(row, col, T::finish(sums[row][col])))) };
 }
 
@@ -64,7 +64,7 @@ pub unsafe fn clear<T: Copy + Default>(c: Cursor<T>, rows: usize, cols: usize) {
     for row in 0..rows {
         for col in 0..cols {
             keep_rolled();
-            // SAFETY: the caller's promise.
+            // SAFETY: this is one of those `rows × cols` entries.
             unsafe { c.write(row, col, T::default()) };
         }
     }

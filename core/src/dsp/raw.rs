@@ -37,7 +37,7 @@ impl<T: Copy> Cursor<T> {
     /// The entry lies in the matrix.
     #[inline(always)]
     pub unsafe fn read(self, row: usize, col: usize) -> T {
-        // SAFETY: the caller's promise.
+        // SAFETY: the entry lies in the matrix, so it is initialised and aligned.
         unsafe { self.at(row, col).start.read() }
     }
 
@@ -45,7 +45,7 @@ impl<T: Copy> Cursor<T> {
     /// The entry lies in the matrix, which is borrowed mutably.
     #[inline(always)]
     pub unsafe fn write(self, row: usize, col: usize, value: T) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the entry lies in the matrix, and nothing else borrows it.
         unsafe { self.at(row, col).start.write(value) }
     }
 }
@@ -74,7 +74,7 @@ impl<T: Copy> Product<T> {
 #[inline(always)]
 pub fn keep_rolled() {
     #[cfg(all(target_arch = "arm", target_os = "none"))]
-    // SAFETY: there is no instruction.
+    // SAFETY: the assembly is empty.
     unsafe {
         core::arch::asm!("", options(nomem, nostack, preserves_flags));
     }

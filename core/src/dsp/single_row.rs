@@ -3,15 +3,15 @@
 
 use core::arch::asm;
 
-use super::packed::Packed;
 use super::portable::{self, add_step, store};
 use super::raw::{Product, keep_rolled};
+use super::words::Packed;
 
-/// The words of A that a turn of the inner loop takes.
-const TURN_WORDS: usize = 4;
+/// The number of words of A that one iteration of the inner loop handles.
+const UNROLLED_WORDS: usize = 4;
 
 /// # Safety
-/// The product is valid for `rows` and `cols`.
+/// The product must be [valid](Product) for `rows` and `cols`.
 #[inline(never)]
 pub unsafe fn multiply<T: Packed>(product: &Product<T>, rows: usize, cols: usize) {
     for row in 0..rows {
@@ -56,20 +56,20 @@ macro_rules! step {
 /// The tile is valid for one row and two columns.
 #[inline(always)]
 unsafe fn two_columns<T: Packed>(tile: Product<T>) {
-    let turns = tile.inner / (TURN_WORDS * T::PER_WORD);
+    let iterations = tile.inner / (UNROLLED_WORDS * T::PER_WORD);
     let (mut low, mut high) = ([T::EMPTY as u32; 2], [(T::EMPTY >> 32) as i32; 2]);
-    if turns > 0 {
-        // SAFETY: the loop reads the first `turns * TURN_WORDS` words of the row, and as many entries of the two
+    if iterations > 0 {
+        // SAFETY: the loop reads the first `iterations * UNROLLED_WORDS` words of the row, and as many entries of the two
         // columns as those hold. `ldr` needs no alignment on these targets.
         unsafe {
             asm!(
                 "2:", step!(), step!(), step!(), step!(),
-                "subs {turns}, #1",
+                "subs {iterations}, #1",
                 "bne 2b",
                 PER_WORD = const T::PER_WORD,
                 low0 = inout(reg) low[0], high0 = inout(reg) high[0],
                 low1 = inout(reg) low[1], high1 = inout(reg) high[1],
-                turns = inout(reg) turns => _,
+                iterations = inout(reg) iterations => _,
                 a = inout(reg) tile.a.start => _,
                 b = inout(reg) tile.b.start => _,
                 b_stride = in(reg) tile.b.stride_in_bytes(),
@@ -80,9 +80,9 @@ unsafe fn two_columns<T: Packed>(tile: Product<T>) {
     }
     let sum = |col: usize| (i64::from(high[col]) << 32) | i64::from(low[col]);
     let mut sums = [[sum(0), sum(1)]];
-    // SAFETY: the caller's promise.
+    // SAFETY: `k` stays below `inner`, and the tile's two entries of C are writable.
     unsafe {
-        for k in turns * TURN_WORDS * T::PER_WORD..tile.inner {
+        for k in iterations * UNROLLED_WORDS * T::PER_WORD..tile.inner {
             keep_rolled();
             add_step(&mut sums, tile, k);
         }

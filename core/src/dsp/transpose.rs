@@ -9,7 +9,7 @@ const STRIP_ROWS: usize = 4;
 /// count is 0.
 pub unsafe fn transpose<T: Copy>(source: Cursor<T>, target: Cursor<T>, rows: usize, cols: usize) {
     let Some(last) = rows.checked_sub(STRIP_ROWS) else {
-        // SAFETY: each strip is all the rows, by the caller's promise.
+        // SAFETY: the matrix has from one to three rows, and each arm handles exactly that many.
         return unsafe {
             match rows {
                 1 => strip::<T, 1>(source, target, cols),
@@ -34,7 +34,7 @@ pub unsafe fn transpose<T: Copy>(source: Cursor<T>, target: Cursor<T>, rows: usi
 /// As for [`transpose`], with four rows.
 #[inline(always)]
 unsafe fn full_strip<T: Copy>(source: Cursor<T>, target: Cursor<T>, cols: usize) {
-    // SAFETY: the caller's promise, and each arm checks what its loop needs besides.
+    // SAFETY: the strip has four rows, and each arm checks the entry size that its loop needs.
     unsafe {
         match (size_of::<T>(), align_of::<T>()) {
             #[cfg(cortex_m_dsp)]
@@ -61,7 +61,7 @@ unsafe fn strip<T: Copy, const ROWS: usize>(source: Cursor<T>, target: Cursor<T>
         if ROWS > 1 {
             keep_rolled();
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: `row` is below `ROWS` and `col` is below `cols`, so both entries exist.
         unsafe {
             let mut column = [source.read(0, col); ROWS];
             unrolled!(ROWS, |row| column[row] = source.read(row, col));
@@ -108,7 +108,7 @@ mod thumb {
                 source,
                 target,
                 cols,
-                // A turn moves two columns. For an odd count, the first turn starts half way.
+                // Each iteration moves two columns. If the count is odd, the first iteration starts half way.
                 "adds {count}, #1",
                 "lsrs {count}, {count}, #1",
                 "bcc 3f",

@@ -1,4 +1,4 @@
-//! `z = αx + βy`, then `z · z`: what fusing two loops saves.
+//! Computes `z = αx + βy` and then `z · z`, to show how much traffic fusing two loops saves.
 //!
 //! ```
 //! use tilewright_core::kernel::axpy_dot::{AxpyDot, Weights};
@@ -16,6 +16,15 @@ use crate::schedule::Tile;
 use crate::{Element, ShapeError};
 
 /// The α and β of `αx + βy`.
+///
+/// ```
+/// use tilewright_core::kernel::axpy_dot::{AxpyDot, Weights};
+/// use tilewright_core::memory::Direct;
+///
+/// let difference = Weights { alpha: 1, beta: -1 };
+/// assert_eq!(AxpyDot::Fused.run(&mut Direct, difference, &[5][..], &[2][..], &mut [0][..])?, 9);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Weights<T> {
@@ -25,7 +34,17 @@ pub struct Weights<T> {
     pub beta: T,
 }
 
-/// The two ways to do it. They give the same sum, bit for bit.
+/// The two kernels for axpy and dot. They give the same sum, bit for bit.
+///
+/// ```
+/// use tilewright_core::kernel::axpy_dot::{AxpyDot, Weights};
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let (mut lab, weights) = (Lab::<i64>::new(), Weights { alpha: 1, beta: 1 });
+/// let report = lab.axpy_dot(Setup::new(2, 4), AxpyDot::Fused, weights, &[1; 64], &[1; 64], ())?;
+/// assert_eq!((report.dot, report.counters.transfers()), (256, 64));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]

@@ -17,12 +17,13 @@ use crate::matrix::{Operand, Size};
 use crate::memory::{Memory, Source, Target};
 use crate::schedule::{Halving, Schedule, Tile, Whole};
 
-/// In the order of the source.
+/// The transpose that reads the source row by row.
 pub const fn row_major() -> Transpose<Whole> {
     tiled(Whole)
 }
 
-/// Row-major within each tile of a [`Tiling`](crate::schedule::Tiling) or of any other schedule.
+/// The transpose that goes row by row within each tile of a [`Tiling`](crate::schedule::Tiling) or of any other
+/// schedule.
 pub const fn tiled<S: Schedule>(schedule: S) -> Transpose<S> {
     Transpose { schedule }
 }
@@ -33,6 +34,18 @@ pub const fn recursive(leaf: usize) -> Transpose<Halving> {
 }
 
 /// A transpose that visits the source by a schedule.
+///
+/// ```
+/// use tilewright_core::kernel::transpose;
+/// use tilewright_core::matrix::MatMut;
+/// use tilewright_core::memory::Direct;
+/// use tilewright_core::schedule::Tiling;
+///
+/// let mut square = [1, 2, 3, 4];
+/// transpose::tiled(Tiling::cubes(8)).run_in_place(&mut Direct, MatMut::row_major(&mut square, 2, 2)?)?;
+/// assert_eq!(square, [1, 3, 2, 4]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Transpose<S> {

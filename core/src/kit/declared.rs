@@ -17,7 +17,7 @@ impl<S> Declared<S> {
     }
 }
 
-/// Adds a buffer, if it clashes with no other.
+/// Adds a buffer, unless it shares its name or any byte with another.
 pub(super) fn declare<S: Default>(
     buffers: &mut VecView<Declared<S>>,
     buffer: &'static str,

@@ -3,12 +3,20 @@
 use core::fmt;
 
 /// A test that can't be set up or run as it is written.
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, KitError};
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// assert_eq!(model.buffer::<u8>("frame", 0, 96), Err(KitError::TooFewLines { needed: 3, capacity: 2 }));
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KitError {
     /// The rig has too few `LINES`.
     TooFewLines {
-        /// The lines that it takes.
+        /// The number of lines that are needed.
         needed: usize,
         /// The lines that the rig has.
         capacity: usize,
@@ -26,7 +34,7 @@ pub enum KitError {
     Overlap {
         /// The new buffer.
         buffer: &'static str,
-        /// The one that was there.
+        /// The buffer that was declared earlier.
         other: &'static str,
     },
     /// This buffer runs past the last address.
@@ -38,7 +46,7 @@ pub enum KitError {
         /// The size of an element.
         element_bytes: usize,
     },
-    /// This buffer shares a line with one of another [`Caching`](super::Caching).
+    /// This buffer shares a line with a buffer that has a different [`Caching`](super::Caching).
     MixedCaching(&'static str),
     /// No buffer holds this address.
     Undeclared(usize),

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::memory::Span;
 
-/// A run of bytes in the address space.
+/// A range of bytes in the address space.
 ///
 /// ```
 /// use tilewright_core::kit::Extent;
@@ -41,7 +41,7 @@ impl Extent {
         Self::new(self.address.saturating_add(skipped), self.bytes - skipped)
     }
 
-    /// Widened to the lines that hold any of its bytes, which are those that maintenance acts on.
+    /// Widens the extent to whole cache lines, which is what cache maintenance acts on.
     #[must_use]
     pub fn whole_lines(self, line_bytes: usize) -> Self {
         if self.bytes == 0 || line_bytes == 0 {
@@ -61,8 +61,14 @@ impl Extent {
     }
 }
 
-/// A buffer that knows its address: a slice its real one, and a buffer of a [`DmaModel`](super::DmaModel) the
-/// declared one.
+/// A buffer that knows its address. A slice gives its real address, and a buffer of a [`DmaModel`](super::DmaModel)
+/// gives the address at which it was declared.
+///
+/// ```
+/// use tilewright_core::kit::Locate;
+///
+/// assert_eq!([0_u32; 8][..].extent().bytes, 32);
+/// ```
 pub trait Locate {
     /// Its bytes, for maintenance or for DMA to read.
     fn extent(&self) -> Extent;

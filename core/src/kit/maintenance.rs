@@ -36,7 +36,7 @@ pub trait CacheMaintenance {
     /// all, and any such value must be valid for their type.
     unsafe fn invalidate(&mut self, extent: Extent);
 
-    /// Writes dirty lines back, then drops all.
+    /// Writes dirty lines back, and then drops the lines.
     fn clean_invalidate(&mut self, extent: Extent);
 
     /// Cleans the whole cache.
@@ -59,7 +59,7 @@ impl<C: CacheMaintenance + ?Sized> CacheMaintenance for &mut C {
     }
 
     unsafe fn invalidate(&mut self, extent: Extent) {
-        // SAFETY: the caller's promise is passed on.
+        // SAFETY: this method has the same contract, for the same cache.
         unsafe { C::invalidate(self, extent) }
     }
 
@@ -72,7 +72,7 @@ impl<C: CacheMaintenance + ?Sized> CacheMaintenance for &mut C {
     }
 
     unsafe fn invalidate_all(&mut self) {
-        // SAFETY: the caller's promise is passed on.
+        // SAFETY: this method has the same contract, for the same cache.
         unsafe { C::invalidate_all(self) }
     }
 

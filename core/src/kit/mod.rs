@@ -8,8 +8,8 @@
 //! | a rise in cache traffic | [`TrafficRig`] | a [`Meter`] | [`Traffic`], held to a [`Budget`] |
 //! | missing or misplaced cache maintenance | [`DmaRig`] | the [`Cpu`] and [`DmaPort`] of a [`DmaModel`] | a [`Report`] of [`Hazard`]s |
 //!
-//! A rig is all zeros from a `const fn`, so on a board it can be a `static` that takes no flash. Errors and
-//! reports print the same text through `Display`, `Debug` and `defmt::Format`.
+//! A *rig* is the storage for a test. A new one is all zeros and comes from a `const fn`, so on a board it can be a
+//! `static` that takes no flash. Errors and reports print the same text through `Display`, `Debug` and `defmt::Format`.
 
 /// Gives `Debug` and `defmt::Format` the text of `Display`, so that `unwrap` and `?` in a test fail legibly.
 macro_rules! prints_as_display {

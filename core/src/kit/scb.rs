@@ -20,7 +20,7 @@ impl CacheMaintenance for SCB {
     unsafe fn invalidate(&mut self, extent: Extent) {
         if extent.bytes > 0 {
             let lines = extent.whole_lines(LINE_BYTES);
-            // SAFETY: these are whole lines, and the caller answers for what is in them.
+            // SAFETY: these are whole lines, and the trait's contract requires the caller to own everything in them.
             unsafe { self.invalidate_dcache_by_address(lines.address, lines.bytes) }
         }
     }
@@ -39,7 +39,7 @@ impl CacheMaintenance for SCB {
 
     #[inline]
     unsafe fn invalidate_all(&mut self) {
-        // SAFETY: the register is write-only and stateless, and the caller answers for what is lost.
+        // SAFETY: the register is write-only and stateless, and the trait's contract allows dirty data to be lost.
         for_each_set_and_way(|line| unsafe { (*CBP::PTR).dcisw.write(line) });
     }
 
@@ -50,8 +50,8 @@ impl CacheMaintenance for SCB {
     }
 }
 
-/// Names each line of the data cache as the set/way registers take it. The whole-cache methods of `cortex-m` would
-/// need the `CPUID` singleton as well, and its invalidate is private.
+/// Calls `maintain` with the set/way operand of each line of the data cache. The whole-cache methods of `cortex-m`
+/// would need the `CPUID` singleton as well, and its invalidate is private.
 #[inline(always)]
 fn for_each_set_and_way(maintain: impl Fn(u32)) {
     // SAFETY: CSSELR only chooses which cache CCSIDR describes, 0 being the data cache, and it is put back.

@@ -7,6 +7,13 @@ use super::limits;
 use crate::ShapeError;
 
 /// A refused experiment. The first four causes are checked in the order in which they stand here.
+///
+/// ```
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// assert_eq!(lab.cache(Setup::new(0, 1)).unwrap_err().code(), "PARAMETER");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -20,7 +27,7 @@ pub enum LabError {
     },
     /// `PARAMETER`: a parameter is outside its range.
     Parameter {
-        /// Which.
+        /// The parameter.
         parameter: Parameter,
         /// Its value.
         value: usize,
@@ -45,11 +52,11 @@ pub enum LabError {
     },
     /// `CAPACITY`: this [`Lab`](super::Lab) is too small for the experiment.
     Capacity {
-        /// Which of its capacities.
+        /// The capacity that is too small.
         what: Capacity,
         /// At least this much is needed.
         needed: usize,
-        /// What it has.
+        /// The capacity that the laboratory has.
         capacity: usize,
     },
     /// `KERNEL`: the kernel refused its operands.
@@ -111,6 +118,12 @@ impl fmt::Display for LabError {
 impl core::error::Error for LabError {}
 
 /// A parameter of an experiment.
+///
+/// ```
+/// use tilewright_core::lab::Parameter;
+///
+/// assert!(Parameter::Frames.check(128).is_ok() && Parameter::Frames.check(129).is_err());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -152,6 +165,13 @@ impl Parameter {
 }
 
 /// One of the const parameters of a [`Lab`](super::Lab).
+///
+/// ```
+/// use tilewright_core::lab::{Capacity, Lab, LabError, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// assert!(matches!(lab.cache(Setup::new(1, 3)), Err(LabError::Capacity { what: Capacity::Frames, .. })));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]

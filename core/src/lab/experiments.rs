@@ -12,11 +12,22 @@ use crate::memory::Span;
 use crate::schedule::{Recursion, Schedule, Shape, Tile};
 
 /// The outcome of a product or a transpose.
+///
+/// ```
+/// use tilewright_core::kernel::matmul;
+/// use tilewright_core::lab::{Lab, Setup};
+/// use tilewright_core::schedule::Shape;
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let report = lab.matmul(Setup::new(2, 2), &matmul::ijk(), Shape::new(1, 2, 1), &[1, 2], &[3, 4], ())?;
+/// assert!(report.values().eq([11]) && report.counters.accesses == 5);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Report<'s, W> {
-    /// What it cost.
+    /// The cache's counters at the end of the run.
     pub counters: Counters,
     /// The calls and depth of a recursive transpose. Zero for any other kernel.
     pub recursion: Recursion,
@@ -32,19 +43,29 @@ impl<'s, W: Copy> Report<'s, W> {
 }
 
 /// The outcome of axpy and dot.
+///
+/// ```
+/// use tilewright_core::kernel::axpy_dot::{AxpyDot, Weights};
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let report = lab.axpy_dot(Setup::new(2, 2), AxpyDot::TwoPass, Weights { alpha: 1, beta: 2 }, &[1], &[3], ())?;
+/// assert_eq!((report.z, report.dot), (&[7][..], 49));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct DotReport<'s, W> {
-    /// What it cost.
+    /// The cache's counters at the end of the run.
     pub counters: Counters,
-    /// `z · z`. It can exceed what any word but `i64` holds exactly.
+    /// The value of `z · z`. Only `i64` words are certain to hold it exactly.
     pub dot: W,
     /// `z` in backing memory: zeros, if the kernel was fused.
     pub z: &'s [W],
 }
 
-/// A matrix in the image.
+/// A matrix in the laboratory's memory.
 struct Stored<W> {
     span: Span<W>,
     size: Size,
@@ -140,7 +161,7 @@ impl<W: Word, const FRAMES: usize, const DATA: usize, const IMAGE: usize> Lab<W,
         b.report(run, kernel.schedule.recursion(Tile::whole(size)))
     }
 
-    /// Transposes the row-major `side × side` matrix `a` where it lies in the image.
+    /// Transposes the row-major `side × side` matrix `a` in place.
     pub fn transpose_in_place(
         &mut self,
         setup: Setup,

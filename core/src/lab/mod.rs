@@ -1,7 +1,9 @@
-//! The laboratory: a kernel, a small cache with real data, and exact counts.
+//! The laboratory: a small simulated cache that holds real data, for running kernels and counting their traffic
+//! exactly.
 //!
-//! Its cache is word-addressed, fully associative, LRU and write-back. A run starts cold and ends with a flush.
-//! Each operand starts on a line boundary, the first at address 0.
+//! The cache is word-addressed, fully associative, LRU and write-back. Its capacity is a number of *frames*, each of
+//! which holds one line. The memory behind it is called the *image*. A run starts with a cold cache and ends with a
+//! flush. Each operand starts on a line boundary, and the first starts at address 0.
 //!
 //! ```
 //! use tilewright_core::kernel::transpose;
@@ -19,6 +21,7 @@
 
 mod error;
 mod experiments;
+pub mod limits;
 mod observe;
 mod run;
 mod setup;
@@ -29,7 +32,7 @@ pub use error::{Capacity, LabError, Parameter};
 pub use experiments::{DotReport, Report};
 pub use observe::{Digest, Event, Log, Observer};
 pub use run::{Finished, Run};
-pub use setup::{Setup, Word, limits};
+pub use setup::{Setup, Word};
 
 use crate::cache::{Cache, Slot};
 
@@ -38,6 +41,15 @@ use crate::cache::{Cache, Slot};
 ///
 /// The defaults hold every experiment within the [`limits`], in about 170 KB with 8-byte words. A new one is all
 /// zeros, so put it in a `static`: it then takes no flash and never passes through the stack.
+///
+/// ```
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let mut cache = lab.cache(Setup::new(4, 1))?; // One line of four words.
+/// assert_eq!(cache.load(5)?.access.line, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Lab<W, const FRAMES: usize = 128, const DATA: usize = 8192, const IMAGE: usize = 12474> {
     slots: [Slot; FRAMES],
     data: [W; DATA],
@@ -56,7 +68,7 @@ impl<W: Word, const FRAMES: usize, const DATA: usize, const IMAGE: usize> Lab<W,
         self.bench().cache(setup)
     }
 
-    /// Starts a run of a kernel of your own. `()` is the observer that sees nothing.
+    /// Starts a run for a kernel of your own. Pass `()` for no observer.
     pub fn start<O: Observer<W>>(&mut self, setup: Setup, observer: O) -> Result<Run<'_, W, O>, LabError> {
         self.bench().start(setup, observer)
     }
@@ -72,7 +84,13 @@ impl<W: Word, const FRAMES: usize, const DATA: usize, const IMAGE: usize> Defaul
     }
 }
 
-/// A `Lab` with its capacities erased, so that they don't multiply code.
+impl<W, const FRAMES: usize, const DATA: usize, const IMAGE: usize> core::fmt::Debug for Lab<W, FRAMES, DATA, IMAGE> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        write!(f, "Lab<{FRAMES}, {DATA}, {IMAGE}>")
+    }
+}
+
+/// A `Lab` without its const parameters, so that its code is compiled only once for all capacities.
 struct Bench<'s, W> {
     slots: &'s mut [Slot],
     data: &'s mut [W],

@@ -1,4 +1,4 @@
-//! Watching a run.
+//! The interface for observing a run, and two observers.
 
 use core::fmt;
 
@@ -7,6 +7,20 @@ use crate::memory::AccessKind;
 use crate::schedule::Tile;
 
 /// Something that happened in a run.
+///
+/// ```
+/// use tilewright_core::cache::Cache;
+/// use tilewright_core::kernel::transpose;
+/// use tilewright_core::lab::{Event, Lab, Setup};
+/// use tilewright_core::matrix::Size;
+/// use tilewright_core::schedule::Tiling;
+///
+/// let (mut lab, mut tiles) = (Lab::<i32>::new(), 0);
+/// let count = |event, _: &Cache<i32>| tiles += usize::from(matches!(event, Event::EndTile(_)));
+/// lab.transpose(Setup::new(2, 4), &transpose::tiled(Tiling::cubes(2)), Size::new(4, 4), &[0; 16], count)?;
+/// assert_eq!(tiles, 4);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -24,6 +38,20 @@ pub enum Event {
 /// Sees each event of a run, with the cache as the event left it.
 ///
 /// `()` sees nothing, and costs nothing. A closure `|event: Event, cache: &Cache<W>| …` is an observer too.
+///
+/// ```
+/// use tilewright_core::cache::Cache;
+/// use tilewright_core::lab::{Event, Observer};
+///
+/// struct Printer;
+///
+/// impl Observer<i32> for Printer {
+///     fn observe(&mut self, event: Event, cache: &Cache<i32>) {
+///         println!("{event:?}, after {} misses", cache.counters().misses());
+///     }
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Observer<W> {
     /// Called after each event.
     fn observe(&mut self, event: Event, cache: &Cache<'_, W>);
@@ -42,6 +70,17 @@ impl<W, F: FnMut(Event, &Cache<'_, W>)> Observer<W> for F {
 }
 
 /// Keeps the first `N` accesses, and counts the rest.
+///
+/// ```
+/// use tilewright_core::kernel::transpose;
+/// use tilewright_core::lab::{Lab, Log, Setup};
+/// use tilewright_core::matrix::Size;
+///
+/// let (mut lab, mut log) = (Lab::<i32>::new(), Log::<3>::new());
+/// lab.transpose(Setup::new(2, 4), &transpose::row_major(), Size::new(2, 2), &[0; 4], &mut log)?;
+/// assert_eq!((log.accesses().len(), log.dropped()), (3, 5));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Log<const N: usize> {
@@ -79,6 +118,17 @@ impl<W, const N: usize> Observer<W> for &mut Log<N> {
 /// It starts at `0xcbf29ce484222325`. An access adds three numbers: its address; its line × 4, plus 2 for a miss
 /// and 1 for a store; and 0 with no victim, else the victim's line × 2 + 2, plus 1 if dirty. Adding `x` makes it
 /// `((digest ^ x) · 0x100000001b3)` modulo 2⁶⁴, rotated left by 29 bits.
+///
+/// ```
+/// use tilewright_core::kernel::transpose;
+/// use tilewright_core::lab::{Digest, Lab, Setup};
+/// use tilewright_core::matrix::Size;
+///
+/// let (mut lab, mut digest) = (Lab::<i32>::new(), Digest::new());
+/// lab.transpose(Setup::new(2, 4), &transpose::row_major(), Size::new(2, 2), &[0; 4], &mut digest)?;
+/// assert_ne!(digest, Digest::new());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Digest(u64);
 

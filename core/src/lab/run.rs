@@ -20,6 +20,7 @@ use crate::schedule::Tile;
 /// assert_eq!((finished.words(y), finished.counters.transfers()), (&[9][..], 3));
 /// # Ok::<(), tilewright_core::lab::LabError>(())
 /// ```
+#[derive(Debug)]
 pub struct Run<'s, W, O> {
     cache: Cache<'s, W>,
     observer: O,
@@ -29,10 +30,20 @@ pub struct Run<'s, W, O> {
 }
 
 /// A run after its closing flush.
+///
+/// ```
+/// use tilewright_core::lab::{Lab, Setup};
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let mut run = lab.start(Setup::new(2, 2), ())?;
+/// let x = run.place(&[7, 8])?;
+/// assert_eq!(run.finish()?.words(x), [7, 8]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Finished<'s, W> {
-    /// What it cost.
+    /// The cache's counters at the end of the run.
     pub counters: Counters,
     image: &'s [W],
 }
@@ -76,7 +87,7 @@ impl<'s, W: Word, O: Observer<W>> Run<'s, W, O> {
         &self.cache
     }
 
-    /// Flushes. Fails if the kernel ever reached outside an operand.
+    /// Flushes the cache and ends the run. Fails if the kernel ever reached outside an operand.
     pub fn finish(mut self) -> Result<Finished<'s, W>, LabError> {
         if self.out_of_bounds {
             return Err(LabError::Bounds);
@@ -86,7 +97,7 @@ impl<'s, W: Word, O: Observer<W>> Run<'s, W, O> {
         Ok(Finished { counters: self.cache.counters(), image: self.cache.into_backing() })
     }
 
-    /// One copy serves every load and store of a kernel, which keeps firmware small.
+    /// This is not inlined into a kernel's loads and stores, which keeps firmware small.
     #[inline(never)]
     fn access(&mut self, address: usize, new: Option<W>) -> W {
         match self.cache.access(address, new) {

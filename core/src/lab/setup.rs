@@ -1,4 +1,4 @@
-//! What an experiment may ask for.
+//! The settings of an experiment, and the checks on its inputs.
 
 use core::ops::RangeInclusive;
 
@@ -6,27 +6,13 @@ use super::{LabError, Parameter};
 use crate::Element;
 use crate::matrix::Storage;
 
-/// The laboratory's limits. They keep every result exact in 64-bit integers, and a product exact in 32-bit ones.
-pub mod limits {
-    /// The largest dimension of a matrix.
-    pub const DIMENSION: usize = 64;
-    /// The longest vector.
-    pub const LENGTH: usize = 4096;
-    /// The largest extent of a tile or leaf.
-    pub const TILE: usize = 64;
-    /// The most words in a line.
-    pub const LINE_WORDS: usize = 64;
-    /// The most frames.
-    pub const FRAMES: usize = 128;
-    /// The most padding after a row or column.
-    pub const PAD: usize = 64;
-    /// The largest magnitude of an entry or weight that is multiplied.
-    pub const FACTOR: u32 = 1000;
-    /// The largest magnitude of an entry that is transposed.
-    pub const ENTRY: u32 = 1_000_000;
-}
-
-/// A word of the laboratory.
+/// A type that the laboratory's memory can hold: `i32`, `i64`, `f32` or `f64`.
+///
+/// ```
+/// use tilewright_core::lab::Word;
+///
+/// assert!(3.0_f32.is_integer_within(1000) && !3.5_f32.is_integer_within(1000));
+/// ```
 pub trait Word: Element {
     /// Whether it is an integer within `±limit`.
     fn is_integer_within(self, limit: u32) -> bool;
@@ -57,6 +43,14 @@ impl Word for f64 {
 }
 
 /// The cache of an experiment, and how its matrices are stored.
+///
+/// ```
+/// use tilewright_core::lab::Setup;
+/// use tilewright_core::matrix::Storage;
+///
+/// let padded = Setup::new(4, 16).with_storage(Storage::RowMajor { pad: 4 });
+/// assert_eq!(padded.line_words * padded.frames, 64);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -75,7 +69,7 @@ impl Setup {
         Self { line_words, frames, storage: Storage::FLAT }
     }
 
-    /// The same cache with matrices stored otherwise. Padding needs a larger image than the default.
+    /// The same cache, with the matrices stored in another layout. Padding needs a larger image than the default.
     pub const fn with_storage(self, storage: Storage) -> Self {
         Self { storage, ..self }
     }

@@ -4,9 +4,17 @@ use core::ops::Range;
 
 use super::{Layout, Matrix, RowMajor, Size};
 use crate::ShapeError;
-use crate::memory::buffer::{Buffer, Handle, Placed, Span};
+use crate::buffer::{Buffer, Handle, Placed, Span};
 
 /// A [`Matrix`], or a buffer, which counts as a single row.
+///
+/// ```
+/// use tilewright_core::matrix::{MatRef, Operand};
+///
+/// let matrix = MatRef::row_major(&[1, 2, 3, 4, 5, 6], 2, 3)?;
+/// assert!(matrix.sub_view(1..2, 0..matrix.cols())?.iter().eq(&[4, 5, 6]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Operand {
     /// What holds the entries.
     type Buffer: Buffer + ?Sized;
@@ -34,7 +42,7 @@ pub trait Operand {
         self.size().cols
     }
 
-    /// A rectangle of the operand. Loops over its own size need no further checks.
+    /// A rectangle of the operand. Loops that stay within its size compile without bounds checks.
     #[inline(always)]
     fn sub_view(
         &self,
@@ -46,8 +54,17 @@ pub trait Operand {
 }
 
 /// An operand that can be written.
+///
+/// ```
+/// use tilewright_core::matrix::{MatMut, OperandMut};
+///
+/// let mut data = [0; 4];
+/// MatMut::row_major(&mut data, 2, 2)?.sub_view_mut(1..2, 0..2)?.as_mut_slice().fill(7);
+/// assert_eq!(data, [0, 0, 7, 7]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait OperandMut: Operand {
-    /// The whole operand, borrowed. Pass this to a kernel to keep the operand.
+    /// Borrows the whole operand. Pass this to a kernel if you need the operand again afterwards.
     fn view_mut(&mut self) -> Matrix<&mut Self::Buffer, Self::Layout>;
 
     /// A rectangle of the operand.

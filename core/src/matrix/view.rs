@@ -2,12 +2,20 @@
 
 use core::ops::Range;
 
-use super::{ColMajor, Layout, RowMajor, Size};
+use super::{ColMajor, Layout, RowMajor, Size, Strided};
 use crate::ShapeError;
-use crate::memory::buffer::{Buffer, Handle, Readable, Writable};
+use crate::buffer::{Buffer, Handle, Readable, Writable};
 
 /// A shape and a layout over a borrowed buffer `B`: a slice, a [`Span`](crate::memory::Span) or a
 /// [`Placed`](crate::memory::Placed) slice. [`Operand`](super::Operand) gives its size and sub-views.
+///
+/// ```
+/// use tilewright_core::matrix::MatRef;
+///
+/// let matrix = MatRef::col_major(&[1, 4, 2, 5, 3, 6], 2, 3)?;
+/// assert_eq!((matrix.get(0, 2), matrix.transposed().get(0, 1)), (Some(&3), Some(&4)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 //
 // Invariant: for every entry within `size`, `layout.offset(top + row, left + col)` is below the buffer's length.
 #[derive(Clone, Copy, Debug)]
@@ -46,13 +54,6 @@ impl<B: Handle> Matrix<B, RowMajor> {
         self.layout.stride
     }
 
-    /// The same entries with rows and columns exchanged. Nothing is copied.
-    #[inline(always)]
-    pub fn transposed(self) -> Matrix<B, ColMajor> {
-        let layout = ColMajor::with_stride(self.layout.stride);
-        Matrix { buffer: self.buffer, layout, top: self.left, left: self.top, size: self.size.transposed() }
-    }
-
     /// The offsets from the first entry to the last.
     #[inline(always)]
     fn offsets(&self) -> Range<usize> {
@@ -84,6 +85,13 @@ impl<B: Handle, L: Layout> Matrix<B, L> {
         Ok(Self { buffer, layout, top: 0, left: 0, size })
     }
 
+    /// The same entries with rows and columns exchanged. Nothing is copied.
+    #[inline(always)]
+    pub fn transposed(self) -> Matrix<B, L::Transposed> {
+        let layout = self.layout.transposed();
+        Matrix { buffer: self.buffer, layout, top: self.left, left: self.top, size: self.size.transposed() }
+    }
+
     #[inline(always)]
     pub(super) fn dimensions(&self) -> Size {
         self.size
@@ -109,7 +117,7 @@ impl<B: Handle, L: Layout> Matrix<B, L> {
         self.layout.offset(self.top + row, self.left + col)
     }
 
-    /// An offset that is `Some` is inside the buffer.
+    /// The offset of an entry, or `None` outside the matrix. By the invariant, the offset is inside the buffer.
     #[inline(always)]
     fn locate(&self, row: usize, col: usize) -> Option<usize> {
         if row < self.size.rows && col < self.size.cols { Some(self.offset(row, col)) } else { None }
@@ -169,6 +177,21 @@ impl<T, L: Layout> MatMut<'_, T, L> {
     #[inline]
     pub fn get_mut(&mut self, row: usize, col: usize) -> Option<&mut T> {
         self.buffer.get_mut(self.locate(row, col)?)
+    }
+}
+
+impl<'a, T, L: Layout + Into<Strided>> MatRef<'a, T, L> {
+    /// The buffer from the first entry on, and the strides. This is the form that other matrix libraries take.
+    pub fn into_strided(self) -> (&'a [T], Strided) {
+        (self.buffer.get(self.offset(0, 0)..).unwrap_or_default(), self.layout.into())
+    }
+}
+
+impl<'a, T, L: Layout + Into<Strided>> MatMut<'a, T, L> {
+    /// The buffer from the first entry on, and the strides. This is the form that other matrix libraries take.
+    pub fn into_strided(self) -> (&'a mut [T], Strided) {
+        let first = self.offset(0, 0);
+        (self.buffer.get_mut(first..).unwrap_or_default(), self.layout.into())
     }
 }
 

@@ -24,26 +24,37 @@
 //! assert_eq!(doubled, [2, 4, 6]);
 //! ```
 
-pub(crate) mod buffer;
+mod access;
 
 use core::fmt;
 
-pub use buffer::{Placed, Span};
-use buffer::{Readable, Writable};
+pub use crate::buffer::{Placed, Span};
+use crate::buffer::{Readable, Writable};
 
 use crate::matrix::{Operand, OperandMut};
 use crate::schedule::Tile;
 
 /// What a kernel's loads and stores go through.
+///
+/// ```
+/// use tilewright_core::memory::{Direct, Memory, Source};
+///
+/// fn first<M: Memory>(memory: &mut M, x: impl Source<M, i32>) -> i32 {
+///     memory.load(&x, 0)
+/// }
+/// assert_eq!(first(&mut Direct, &[7, 8][..]), 7);
+/// ```
 pub trait Memory: Sized {
-    /// Whether anything can tell the order of the accesses. If not, a kernel may take a faster one to the same bits.
+    /// Whether the order of the accesses can be observed. If not, a kernel may use a faster order that gives the same
+    /// result.
     #[doc(hidden)]
     const OBSERVED: bool = true;
 
     /// Reads the entry at `(row, col)`, or at a column of the first row.
     ///
     /// # Panics
-    /// On a slice, outside the operand, as indexing does. An [`Addressed`] memory is told instead.
+    /// If the position is outside an operand that is a slice. An [`Addressed`] memory gets a call of its `outside`
+    /// instead.
     #[inline(always)]
     fn load<T>(&mut self, from: &impl Source<Self, T>, at: impl Position) -> T {
         from.view().read(self, at.row(), at.col())
@@ -68,16 +79,41 @@ pub trait Memory: Sized {
 }
 
 /// An operand from which memory `M` can load a `T`.
+///
+/// ```
+/// use tilewright_core::memory::{Memory, Source};
+///
+/// fn trace<M: Memory>(memory: &mut M, a: impl Source<M, f32>) -> f32 {
+///     (0..a.rows()).map(|i| memory.load(&a, (i, i))).sum()
+/// }
+/// ```
 pub trait Source<M, T>: Operand<Buffer: Readable<M, T>> {}
 
 impl<M, T, O: Operand<Buffer: Readable<M, T>>> Source<M, T> for O {}
 
 /// An operand in which memory `M` can load and store a `T`.
+///
+/// ```
+/// use tilewright_core::memory::{Memory, Target};
+///
+/// fn clear<M: Memory>(memory: &mut M, mut x: impl Target<M, u8>) {
+///     (0..x.cols()).for_each(|i| memory.store(&mut x, i, 0));
+/// }
+/// ```
 pub trait Target<M, T>: OperandMut<Buffer: Writable<M, T>> {}
 
 impl<M, T, O: OperandMut<Buffer: Writable<M, T>>> Target<M, T> for O {}
 
 /// An entry of an operand: `(row, col)`, or a column of the first row.
+///
+/// ```
+/// use tilewright_core::matrix::MatRef;
+/// use tilewright_core::memory::{Direct, Memory};
+///
+/// let matrix = MatRef::row_major(&[1, 2, 3, 4], 2, 2)?;
+/// assert_eq!((Direct.load(&matrix, (1, 0)), Direct.load(&matrix, 1)), (3, 2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Position: Copy {
     /// The row.
     fn row(self) -> usize;
@@ -109,7 +145,13 @@ impl Position for usize {
     }
 }
 
-/// Plain slices at full speed.
+/// The memory for plain slices. Its loads and stores are ordinary ones, at full speed.
+///
+/// ```
+/// use tilewright_core::memory::{Direct, Memory};
+///
+/// assert_eq!(Direct.load(&&[7, 8][..], 1), 8);
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Direct;
@@ -119,12 +161,41 @@ impl Memory for Direct {
 }
 
 /// A memory that is told of each access to a [`Placed`] slice.
+///
+/// ```
+/// use tilewright_core::memory::{AccessKind, Memory, Placed, Watcher};
+///
+/// struct Addresses(Vec<u64>);
+///
+/// impl Memory for Addresses {}
+///
+/// impl Watcher for Addresses {
+///     fn watch(&mut self, _: AccessKind, address: u64, _bytes: u32) {
+///         self.0.push(address);
+///     }
+/// }
+///
+/// let mut seen = Addresses(Vec::new());
+/// seen.load(&Placed::new(&[0_u32; 4][..], 100), 2);
+/// assert_eq!(seen.0, [108]);
+/// ```
 pub trait Watcher: Memory {
     /// `bytes` bytes at `address` were loaded or stored.
     fn watch(&mut self, kind: AccessKind, address: u64, bytes: u32);
 }
 
 /// A memory that holds the data of its [`Span`]s. Addresses count elements of `T`.
+///
+/// ```
+/// use tilewright_core::lab::{Lab, Setup};
+/// use tilewright_core::memory::Addressed;
+///
+/// let mut lab = Lab::<i32, 2, 8, 64>::new();
+/// let mut run = lab.start(Setup::new(2, 2), ())?;
+/// run.store_at(5, 7);
+/// assert_eq!(run.load_at(5), 7);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Addressed<T>: Memory {
     /// Reads an element.
     fn load_at(&mut self, address: usize) -> T;
@@ -132,11 +203,17 @@ pub trait Addressed<T>: Memory {
     /// Writes an element.
     fn store_at(&mut self, address: usize, value: T);
 
-    /// The kernel reached outside an operand. Returns the value that such a load yields.
+    /// Called when the kernel reaches outside an operand. It returns the value for such a load.
     fn outside(&mut self) -> T;
 }
 
 /// A load or a store.
+///
+/// ```
+/// use tilewright_core::memory::AccessKind;
+///
+/// assert_eq!(AccessKind::Store.to_string(), "store");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AccessKind {
     /// A read.

@@ -1,4 +1,4 @@
-//! The recursive order, without recursion.
+//! The order of a recursive, cache-oblivious kernel, computed with an explicit stack.
 
 use core::ops::RangeInclusive;
 
@@ -10,7 +10,15 @@ use crate::ShapeError;
 
 /// Halves the longest extent until none exceeds the leaf size.
 ///
-/// Ties go to rows, then columns, then the inner extent. The first half is the floor, and goes first.
+/// If extents are equal, rows are halved first, then columns, then the inner extent. An odd extent gives the smaller
+/// half first.
+///
+/// ```
+/// use tilewright_core::schedule::{Halving, Schedule, Shape, Tile};
+///
+/// assert!(Halving::new(2).tiles(Tile::whole(Shape::new(5, 1, 1)))?.map(|tile| tile.rows()).eq([0..2, 2..3, 3..5]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Halving {
@@ -18,14 +26,22 @@ pub struct Halving {
 }
 
 impl Halving {
-    /// Stops at boxes with no extent above `leaf`.
+    /// Halves until no extent is above `leaf`.
     #[inline(always)]
     pub const fn new(leaf: usize) -> Self {
         Self { leaf }
     }
 }
 
-/// The cost of a recursive order as a function that calls itself.
+/// The calls that the same order would make if it were written as a recursive function.
+///
+/// ```
+/// use tilewright_core::matrix::Size;
+/// use tilewright_core::schedule::{Halving, Schedule, Tile};
+///
+/// let recursion = Halving::new(1).recursion(Tile::whole(Size::new(4, 4)));
+/// assert_eq!((recursion.calls, recursion.max_depth), (31, 5));
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -67,12 +83,12 @@ enum Half {
     Second,
 }
 
-/// Enough to rebuild a box from one of its halves, so that the stack needn't hold boxes.
+/// One halving. It has enough to rebuild a tile from either half, so the stack need not hold tiles.
 #[derive(Clone, Copy)]
 struct Split {
     axis: Axis,
     half: Half,
-    /// By how much the second half is the longer: 0 or 1.
+    /// How much longer the second half is than the first: 0 or 1.
     excess: u8,
 }
 

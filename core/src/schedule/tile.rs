@@ -1,11 +1,18 @@
-//! Boxes of iterations.
+//! The shape of a problem, and the tiles that it is cut into.
 
 use core::fmt;
 use core::ops::Range;
 
-use crate::matrix::Size;
+use crate::size::Size;
 
 /// The extents of `C (rows × cols) += A (rows × inner) · B (inner × cols)`, or of a tile of it.
+///
+/// ```
+/// use tilewright_core::matrix::Size;
+/// use tilewright_core::schedule::Shape;
+///
+/// assert_eq!(Shape::new(2, 3, 4).operands(), [Size::new(2, 3), Size::new(3, 4), Size::new(2, 4)]);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Shape {
@@ -77,7 +84,13 @@ impl Interval {
     }
 }
 
-/// A box of iterations.
+/// A block of iterations: a range each of `i`, `k` and `j`.
+///
+/// ```
+/// use tilewright_core::schedule::{Shape, Tile};
+///
+/// assert_eq!(Tile::new(4..8, 0..2, 8..9).shape(), Shape::new(4, 2, 1));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Tile {
@@ -87,7 +100,7 @@ pub struct Tile {
 }
 
 impl Tile {
-    /// The box of these indices.
+    /// The tile with these ranges of indices.
     #[inline(always)]
     pub fn new(rows: Range<usize>, inner: Range<usize>, cols: Range<usize>) -> Self {
         let interval = |range: Range<usize>| Interval { start: range.start, len: range.len() };

@@ -9,6 +9,15 @@ use super::{Schedule, Shape, Tile};
 use crate::ShapeError;
 
 /// The loops over tiles, outermost first: `i` over rows, `j` over columns and `k` over the inner extent.
+///
+/// ```
+/// use tilewright_core::matrix::Size;
+/// use tilewright_core::schedule::{Order, Schedule, Shape, Tile, Tiling};
+///
+/// let by_columns = Tiling::new(Shape::cube(1), Order::Jik);
+/// assert!(by_columns.tiles(Tile::whole(Size::new(2, 2)))?.map(|tile| tile.rows().start).eq([0, 1, 0, 1]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[allow(missing_docs, reason = "the variants spell themselves")]
@@ -53,6 +62,14 @@ impl Order {
 }
 
 /// Tiles of fixed extents, cut short at the ends. An extent of `usize::MAX` leaves its axis whole.
+///
+/// ```
+/// use tilewright_core::schedule::{Order, Schedule, Shape, Tile, Tiling};
+///
+/// let panels = Tiling::new(Shape::new(usize::MAX, 64, 8), Order::Kji);
+/// assert_eq!(panels.tiles(Tile::whole(Shape::new(1000, 64, 20)))?.count(), 3);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -95,7 +112,7 @@ impl Schedule for Tiling {
     }
 }
 
-/// An odometer over the corners of the tiles.
+/// Iterates over the tiles as three nested loops would.
 struct Tiles {
     tiling: Tiling,
     whole: Tile,
@@ -145,13 +162,21 @@ fn advance(rest: &mut Interval, extent: usize, whole: Interval) -> bool {
 }
 
 /// Tilings inside one another, one for each cache level.
+///
+/// ```
+/// use tilewright_core::schedule::{Nested, Schedule, Shape, Tile, Tiling};
+///
+/// let for_l2_and_l1 = [Tiling::cubes(64), Tiling::cubes(16)];
+/// assert_eq!(Nested::new(&for_l2_and_l1).tiles(Tile::whole(Shape::cube(128)))?.count(), 512);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Nested<'a>(&'a [Tiling]);
 
 impl<'a> Nested<'a> {
     /// The most tilings that can nest.
-    pub const MAX_DEPTH: usize = 4;
+    pub const MAX_DEPTH: usize = crate::error::MAX_TILING_DEPTH;
 
     /// Nests `tilings` from the outside in.
     pub const fn new(tilings: &'a [Tiling]) -> Self {

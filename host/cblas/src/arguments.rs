@@ -1,8 +1,8 @@
-//! From the integers of a BLAS call to views.
+//! Turns the integer arguments of a BLAS call into views.
 
 use std::ffi::{c_char, c_int};
 
-use tilewright::{MatrixMut, MatrixRef, Strides};
+use tilewright_gemm::{MatrixMut, MatrixRef, Strides};
 
 /// The position of the first argument that is wrong, from 1.
 pub struct BadArgument(pub c_int);
@@ -19,7 +19,7 @@ pub enum Order {
 }
 
 impl Order {
-    /// From a `CBLAS_LAYOUT`, which is always the first argument.
+    /// Reads a `CBLAS_LAYOUT`, which is always the first argument.
     pub fn of_layout(layout: c_int) -> Result<Self, BadArgument> {
         match layout {
             101 => Ok(Self::Rows),
@@ -28,7 +28,7 @@ impl Order {
         }
     }
 
-    /// That of op(X), from Fortran's letter for op.
+    /// The order of op(X) in a Fortran call, given the letter for op.
     pub fn of_letter(letter: c_char) -> Option<Self> {
         match letter.to_ne_bytes()[0].to_ascii_uppercase() {
             b'N' => Some(Self::Columns),
@@ -37,7 +37,7 @@ impl Order {
         }
     }
 
-    /// That of op(X), from a `CBLAS_TRANSPOSE`.
+    /// The order of op(X), given the order of X and a `CBLAS_TRANSPOSE`.
     pub fn after(self, transpose: c_int) -> Option<Self> {
         match (transpose, self) {
             (111, _) => Some(self),
@@ -67,17 +67,17 @@ impl Dense {
 
     /// # Safety
     ///
-    /// Every entry that is read can be.
+    /// `origin` must point to a matrix of this shape, which nothing writes to during `'a`.
     pub unsafe fn read<'a, T: Copy>(&self, origin: *const T) -> MatrixRef<'a, T> {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: that is the contract of `from_raw_parts`.
         unsafe { MatrixRef::from_raw_parts(origin, self.rows, self.cols, self.strides) }
     }
 
     /// # Safety
     ///
-    /// Every entry can be written, and nothing else uses it meanwhile.
+    /// `origin` must point to a writable matrix of this shape, which nothing else uses during `'a`.
     pub unsafe fn write<'a, T: Copy>(&self, origin: *mut T) -> MatrixMut<'a, T> {
-        // SAFETY: the caller vouches for it, and the entries are distinct.
+        // SAFETY: that is the contract of `from_raw_parts`, and the leading dimension keeps the entries distinct.
         unsafe { MatrixMut::from_raw_parts(origin, self.rows, self.cols, self.strides) }
     }
 }

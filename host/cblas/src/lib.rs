@@ -1,10 +1,4 @@
-//! Tilewright's GEMM and transpose behind the BLAS and CBLAS interfaces, with 32-bit integers.
-//!
-//! # Safety
-//!
-//! Every function trusts its pointers as a BLAS does: each matrix must be as large as its dimensions say, and the
-//! output must share no entry with an input.
-
+#![doc = include_str!("../README.md")]
 #![allow(
     clippy::too_many_arguments,
     clippy::missing_safety_doc,
@@ -18,7 +12,7 @@ use std::ffi::{c_char, c_int};
 use std::io::Write;
 use std::sync::LazyLock;
 
-use tilewright::{Engine, Float, MatrixRef};
+use tilewright_gemm::{Engine, Float, MatrixRef};
 
 use arguments::{BadArgument, Dense, Order, extent};
 
@@ -49,7 +43,7 @@ macro_rules! export {
             ldc: &c_int,
         ) {
             let orders = [Order::of_letter(*trans_a), Order::of_letter(*trans_b), Some(Order::Columns)];
-            // SAFETY: the caller vouches for the matrices.
+            // SAFETY: the BLAS interface requires each pointer to hold a matrix of the given dimensions.
             let outcome = unsafe { gemm(orders, [*m, *n, *k], *alpha, a, b, *beta, c, [*lda, *ldb, *ldc]) };
             if let Err(BadArgument(position)) = outcome {
                 // Fortran has no layout argument.
@@ -77,7 +71,7 @@ macro_rules! export {
         ) {
             let outcome = Order::of_layout(layout).and_then(|layout| {
                 let orders = [layout.after(trans_a), layout.after(trans_b), Some(layout)];
-                // SAFETY: the caller vouches for the matrices.
+                // SAFETY: the BLAS interface requires each pointer to hold a matrix of the given dimensions.
                 unsafe { gemm(orders, [m, n, k], alpha, a, b, beta, c, [lda, ldb, ldc]) }
             });
             if let Err(BadArgument(position)) = outcome {
@@ -98,7 +92,7 @@ macro_rules! export {
             b: *mut $float,
             ldb: c_int,
         ) {
-            // SAFETY: the caller vouches for the matrices.
+            // SAFETY: the BLAS interface requires each pointer to hold a matrix of the given dimensions.
             let outcome = unsafe { omatcopy(layout, trans, [rows, cols], alpha, a, b, [lda, ldb]) };
             if let Err(BadArgument(position)) = outcome {
                 report::to_c(stringify!($omatcopy), position);
@@ -111,6 +105,10 @@ export!(f32, sgemm_ as "SGEMM ", cblas_sgemm, cblas_somatcopy);
 export!(f64, dgemm_ as "DGEMM ", cblas_dgemm, cblas_domatcopy);
 
 /// `orders` says how op(A), op(B) and C lie in memory. Positions are those of `cblas_dgemm`.
+///
+/// # Safety
+///
+/// If the arguments are valid, each pointer must hold a matrix of its dimensions, and C must not overlap A or B.
 #[inline]
 unsafe fn gemm<T: Float>(
     orders: [Option<Order>; 3],
@@ -128,12 +126,15 @@ unsafe fn gemm<T: Float>(
     let a_shape = Dense::new(m, k, a_order, lda).ok_or(BadArgument(9))?;
     let b_shape = Dense::new(k, n, b_order, ldb).ok_or(BadArgument(11))?;
     let c_shape = Dense::new(m, n, c_order, ldc).ok_or(BadArgument(14))?;
-    // SAFETY: the caller vouches for the matrices.
+    // SAFETY: the BLAS interface requires each pointer to hold a matrix of the given dimensions.
     let outcome = unsafe { ENGINE.gemm(alpha, a_shape.read(a), b_shape.read(b), beta, c_shape.write(c)) };
     outcome.expect("the shapes share their extents");
     Ok(())
 }
 
+/// # Safety
+///
+/// If the arguments are valid, each pointer must hold a matrix of its dimensions, and B must not overlap A.
 unsafe fn omatcopy<T: Float + Default>(
     layout: c_int,
     trans: c_int,
@@ -145,15 +146,15 @@ unsafe fn omatcopy<T: Float + Default>(
 ) -> Result<(), BadArgument> {
     const CONJUGATE_ONLY: c_int = 114;
     let layout = Order::of_layout(layout)?;
-    // Seen with A's rows and columns, B is a copy in the same order or in the other.
+    // If B is indexed by A's rows and columns, it is a copy of A in the same storage order or in the other one.
     let b_order = if trans == CONJUGATE_ONLY { layout } else { layout.after(trans).ok_or(BadArgument(2))? };
     let (rows, cols) = (extent(rows, 3)?, extent(cols, 4)?);
     let a_shape = Dense::new(rows, cols, layout, lda).ok_or(BadArgument(7))?;
     let b_shape = Dense::new(rows, cols, b_order, ldb).ok_or(BadArgument(9))?;
-    // SAFETY: the caller vouches for the matrices.
+    // SAFETY: the BLAS interface requires each pointer to hold a matrix of the given dimensions.
     let (a, mut b) = unsafe { (a_shape.read(a), b_shape.write(b)) };
     ENGINE.transpose(a.transposed(), b.reborrow()).expect("the shapes are the same");
-    // A product with no terms scales its output.
+    // A product with k = 0 only scales its output.
     let nothing = |rows, cols| MatrixRef::row_major(&[], rows, cols).expect("it has no entries");
     ENGINE.gemm(T::default(), nothing(rows, 0), nothing(0, cols), alpha, b).expect("the shapes share their extents");
     Ok(())

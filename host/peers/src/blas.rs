@@ -65,8 +65,11 @@ impl Blas {
         unsafe { self.function(&format!("MKL_{}omatcopy", T::LETTER.to_ascii_uppercase())) }
     }
 
+    /// # Safety
+    ///
+    /// `F` must be the type of the library's function with this name.
     unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {
-        // SAFETY: the caller vouches for the type.
+        // SAFETY: `F` is the function's type, and the library is never unloaded.
         unsafe { self.library.get::<F>(name.as_bytes()) }.ok().map(|symbol| *symbol)
     }
 }

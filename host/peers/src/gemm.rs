@@ -4,7 +4,7 @@ use std::any::type_name;
 use std::ffi::c_int;
 use std::time::Duration;
 
-use tilewright::{MatrixMut, MatrixRef};
+use tilewright_gemm::{MatrixMut, MatrixRef};
 
 use crate::blas::{PLAIN, ROW_MAJOR, TRANSPOSED};
 use crate::number::Number;

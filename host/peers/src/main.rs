@@ -1,4 +1,4 @@
-//! The yardstick: Tilewright and every peer that is installed, interleaved in one process, with each result checked.
+//! Times Tilewright and every peer that is installed, interleaved in one process, and checks each result.
 
 mod blas;
 mod gemm;
@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use tilewright::{Engine, Isa};
+use tilewright_gemm::{Engine, Isa};
 
 use blas::Blas;
 use number::Number;
@@ -35,7 +35,7 @@ struct Args {
     shapes: Vec<Shape>,
     #[arg(long, value_enum, value_delimiter = ',', default_value = "f64,f32")]
     types: Vec<Type>,
-    /// For every GEMM
+    /// The number of threads for every GEMM
     #[arg(long, default_value = "1")]
     threads: NonZeroUsize,
     /// Tilewright's back end [default: the fastest]
@@ -108,13 +108,14 @@ fn compare<T: Number>(args: &Args, field: &Field) -> Result {
 ///
 /// No other thread may be using the environment.
 unsafe fn configure_peers(threads: NonZeroUsize) {
-    // SAFETY: the caller vouches for it.
+    // SAFETY: no other thread is using the environment.
     unsafe {
         for peer in ["OPENBLAS", "BLIS", "MKL", "OMP", "MATMUL", "RAYON"] {
             std::env::set_var(format!("{peer}_NUM_THREADS"), threads.to_string());
         }
         std::env::set_var("VECLIB_MAXIMUM_THREADS", threads.to_string());
-        // Idle threads may spin for some milliseconds, which bridges the calls of one turn but not the rest after it.
+        // Idle threads may spin for some milliseconds: long enough to span one library's calls, but not the pause after
+        // them.
         std::env::set_var("OPENBLAS_THREAD_TIMEOUT", "24");
         std::env::set_var("KMP_BLOCKTIME", "5");
         std::env::remove_var("OPENBLAS_CORETYPE");

@@ -13,12 +13,12 @@ pub trait FaerNumber {}
 #[cfg(not(feature = "faer"))]
 impl<T> FaerNumber for T {}
 
-pub trait Number: tilewright::Float + FaerNumber + From<f32> + Into<f64> {
+pub trait Number: tilewright_gemm::Float + FaerNumber + From<f32> + Into<f64> {
     /// The letter in the names of its BLAS functions.
     const LETTER: char;
     const MATRIXMULTIPLY: MatrixMultiply<Self>;
 
-    /// Whole numbers from -4 to 3, so that every correct library gives the very same product.
+    /// Whole numbers from -4 to 3, so that every correct library gives exactly the same product.
     fn entries(count: usize, seed: u64) -> Vec<Self> {
         let next = |state: &u64| Some(state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1));
         std::iter::successors(Some(seed), next)

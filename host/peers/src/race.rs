@@ -36,9 +36,9 @@ impl<'a, T: Number> Contestant<'a, T> {
 pub struct Rules {
     rounds: usize,
     time: Duration,
-    /// The least that a turn lasts.
+    /// The shortest time for which one contestant runs in a round.
     turn: Duration,
-    /// After each turn, for the contestant's threads to fall asleep.
+    /// The pause after each contestant, in which its threads fall asleep.
     rest: Duration,
 }
 

@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::ffi::{c_char, c_int};
 
-use tilewright::{MatrixMut, MatrixRef};
+use tilewright_gemm::{MatrixMut, MatrixRef};
 
 use crate::blas::{ROW_MAJOR, TRANSPOSED};
 use crate::number::Number;

@@ -7,6 +7,19 @@ use tilewright_core::cache::{
 use tilewright_core::memory::AccessKind;
 
 /// A level's misses by cause.
+///
+/// ```
+/// use tilewright::analysis::{Simulation, Study};
+/// use tilewright::trace::{Kind, Record};
+///
+/// let mut simulation = Simulation::new(&["size=128,ways=1,line=64".parse()?])?.with(Study::Classes);
+/// let mut tracer = simulation.start()?;
+/// // Two lines that share a set take turns.
+/// tracer.replay([0, 128, 0, 128].map(|address| Record { kind: Kind::Load, address, size: 8 }))?;
+/// let analysis = tracer.finish()?;
+/// assert!(analysis.levels[0].classes.is_some_and(|misses| misses.compulsory == 2 && misses.conflict == 2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MissClasses {
@@ -14,11 +27,11 @@ pub struct MissClasses {
     pub compulsory: u64,
     /// A fully associative cache of the same size and policies would have missed too.
     pub capacity: u64,
-    /// That cache would have hit.
+    /// The fully associative cache would have hit.
     pub conflict: u64,
 }
 
-/// Runs a fully associative twin beside one level.
+/// Classifies one level's misses by running a fully associative cache of the same size, its twin, beside it.
 pub(super) struct Classifier<'s> {
     twin: Hierarchy<'s>,
     line_shift: u32,
@@ -29,7 +42,7 @@ pub(super) struct Classifier<'s> {
 impl<'s> Classifier<'s> {
     pub fn new(config: CacheConfig, slots: &'s mut [Slot]) -> Result<Self, ConfigError> {
         let mut policies = config.policies();
-        // No tree spans a number of lines that isn't a power of two, so the twin takes what the tree approximates.
+        // A PLRU tree needs a power of two of ways. Otherwise the twin uses LRU, which PLRU approximates.
         if policies.replacement == Replacement::Plru && !config.lines().is_power_of_two() {
             policies.replacement = Replacement::Lru;
         }

@@ -1,10 +1,17 @@
-//! What a simulation refuses.
+//! Why a simulation can't be set up or finished.
 
 use tilewright_core::cache::ConfigError;
 
-use super::optimal::Optimal;
+/// The most accesses for optimal replacement. They take 2 GiB, and are enough for a product of 512³.
+pub(crate) const MAX_OPTIMAL_ACCESSES: u64 = 1 << 29;
 
 /// A simulation that can't be set up or finished.
+///
+/// ```
+/// use tilewright::analysis::Simulation;
+///
+/// assert!(matches!(Simulation::new(&[]), Err(tilewright::analysis::Error::Config(_))));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -18,6 +25,6 @@ pub enum Error {
     #[error("regions {0} and {1} overlap")]
     RegionOverlap(String, String),
     /// There are too many accesses to hold for [`Study::Optimal`](super::Study::Optimal).
-    #[error("optimal replacement holds the trace in memory, and takes at most {} accesses", Optimal::MAX_ACCESSES)]
+    #[error("optimal replacement holds the trace in memory, and takes at most {MAX_OPTIMAL_ACCESSES} accesses")]
     TooLongForOptimal,
 }

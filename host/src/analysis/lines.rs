@@ -3,6 +3,19 @@
 use rustc_hash::FxHashMap;
 
 /// How often one line missed.
+///
+/// ```
+/// use tilewright::analysis::{Simulation, Study};
+/// use tilewright::trace::{Kind, Record};
+///
+/// let mut simulation = Simulation::new(&["size=128,ways=1,line=64".parse()?])?.with(Study::LineMisses);
+/// let mut tracer = simulation.start()?;
+/// // Two lines that share a set take turns.
+/// tracer.replay([0, 128, 0, 128].map(|address| Record { kind: Kind::Load, address, size: 8 }))?;
+/// let analysis = tracer.finish()?;
+/// assert!(analysis.levels[0].line_misses.iter().flatten().map(|each| (each.line, each.misses)).eq([(0, 2), (2, 2)]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct LineMisses {
@@ -15,7 +28,8 @@ pub struct LineMisses {
 /// At most 128 MiB of counters, of which only the pages that are used take memory.
 const MOST_DENSE_LINES: u64 = 1 << 24;
 
-/// A kernel's operands lie together from address 0, and an array counts their lines far faster than a map would.
+/// Counts the misses of each line. A kernel's operands are contiguous from address 0, so an array serves for them,
+/// which is much faster than the map that serves for other addresses.
 pub(super) struct LineCounter {
     dense: Vec<u64>,
     sparse: FxHashMap<u64, u64>,
@@ -36,7 +50,7 @@ impl LineCounter {
         }
     }
 
-    /// In rising order.
+    /// The lines that missed, in rising order.
     pub fn finish(self) -> Vec<LineMisses> {
         let counts = (0..).zip(self.dense).filter(|&(_, misses)| misses > 0).chain(self.sparse);
         let mut lines: Vec<_> = counts.map(|(line, misses)| LineMisses { line, misses }).collect();

@@ -1,4 +1,5 @@
-//! Why a kernel misses: hardware caches at any size, by operand and by class, with reuse distances and the optimum.
+//! Finds out why code misses the cache. It simulates hardware caches of any size, and counts misses by operand and by
+//! cause. It can also find reuse distances, and the misses of optimal replacement.
 //!
 //! ```
 //! use tilewright::analysis::{Simulation, Study};
@@ -20,11 +21,13 @@
 //! ```
 
 mod classes;
+mod display;
 mod error;
 mod lines;
 mod optimal;
 mod recorder;
 mod regions;
+mod results;
 mod reuse;
 mod simulation;
 mod studies;
@@ -35,8 +38,9 @@ pub use error::Error;
 pub use lines::LineMisses;
 pub use recorder::Recorder;
 pub use regions::{Region, RegionCounts};
+pub use results::{Analysis, LevelAnalysis, Study};
 pub use reuse::MissCurve;
-pub use simulation::{Analysis, LevelAnalysis, Simulation, Study};
+pub use simulation::Simulation;
 pub use tracer::Tracer;
 #[cfg(feature = "cli")]
-pub(crate) use {optimal::Optimal, reuse::ReuseDistances};
+pub(crate) use {optimal::Optimal, results::level_name, reuse::ReuseDistances};

@@ -4,11 +4,11 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use super::Error;
+use super::error::{Error, MAX_OPTIMAL_ACCESSES};
 
 const NEVER: u32 = u32::MAX;
 
-/// A trace, held as the time of each access's next use: 4 bytes an access.
+/// Stores a trace as the time of each access's next use, which takes 4 bytes for each access.
 #[derive(Default)]
 pub(crate) struct Optimal {
     next_use: Vec<u32>,
@@ -18,8 +18,7 @@ pub(crate) struct Optimal {
 }
 
 impl Optimal {
-    /// At most 2 GiB, and enough for a product of 512³.
-    pub const MAX_ACCESSES: u64 = 1 << 29;
+    pub const MAX_ACCESSES: u64 = MAX_OPTIMAL_ACCESSES;
 
     #[inline]
     pub fn access(&mut self, line: u64) {
@@ -42,7 +41,8 @@ impl Optimal {
     /// The misses of a fully associative cache of `frames` lines, in which every miss takes a frame.
     pub fn misses(&self, frames: usize) -> Result<u64, Error> {
         self.check()?;
-        // A resident line is known by its next use. One that has none is as good as a free frame.
+        // A resident line is identified by the time of its next use. A line that is never used again counts as a free
+        // frame.
         let mut awaited = vec![0_u64; self.next_use.len().div_ceil(64)];
         let bit = |time: u32| 1 << (time % 64);
         let (mut furthest, mut resident, mut misses) = (BinaryHeap::new(), 0, 0);

@@ -17,9 +17,10 @@ use crate::trace::{Kind, Record, Writer};
 /// assert_eq!((second, recorder.finish()?), (2.5, b"r 108 8\n".to_vec()));
 /// # Ok::<(), std::io::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct Recorder<W: Write> {
     writer: Writer<W>,
-    /// A kernel can't be stopped, so the first failure waits here.
+    /// An access can't return an error, so the first one is kept here for `finish`.
     outcome: io::Result<()>,
 }
 

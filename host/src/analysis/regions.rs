@@ -5,6 +5,15 @@ use tilewright_core::cache::Direction;
 use super::Error;
 
 /// A named range of addresses, such as an operand.
+///
+/// ```
+/// use tilewright::analysis::Simulation;
+///
+/// let mut simulation = Simulation::new(&["cortex-m7".parse()?])?;
+/// simulation.place("table", &[0_u16; 100])?;
+/// assert_eq!(simulation.start()?.finish()?.regions[0].bytes, 200);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Region {
@@ -16,7 +25,21 @@ pub struct Region {
     pub bytes: u64,
 }
 
-/// One region's share of a level's work. A write-back of a line that two regions share counts for the lower.
+/// One region's share of a level's counts. A write-back of a line that two regions share counts for the lower one.
+///
+/// ```
+/// use tilewright::analysis::Simulation;
+/// use tilewright::trace::{Kind, Record};
+///
+/// let mut simulation = Simulation::new(&["size=128,ways=1,line=64".parse()?])?;
+/// simulation.region("header", 0, 64)?;
+/// let mut tracer = simulation.start()?;
+/// // Two lines that share a set take turns.
+/// tracer.replay([0, 128, 0, 128].map(|address| Record { kind: Kind::Load, address, size: 8 }))?;
+/// let analysis = tracer.finish()?;
+/// assert_eq!((analysis.levels[0].regions[0].misses, analysis.levels[0].elsewhere.misses), (2, 2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RegionCounts {
@@ -71,7 +94,7 @@ impl Regions {
     #[inline]
     fn first_within(&self, first: u64, last: u64) -> Option<usize> {
         let below = |extent: &Extent| extent.last < first;
-        // A kernel has a few operands, and a search that branches learns which of them misses.
+        // With few regions a linear search is faster, because the branch predictor learns which one misses.
         let extent = match &self.extents[..] {
             few if few.len() <= 8 => few.iter().find(|extent| !below(extent)),
             many => many.get(many.partition_point(below)),
@@ -91,7 +114,7 @@ pub(super) struct Tally<'a> {
 #[derive(Default)]
 struct Current {
     entry: usize,
-    /// Addresses that certainly belong to it.
+    /// The start of a range of addresses that all belong to this entry.
     first: u64,
     bytes: u64,
     misses: u64,

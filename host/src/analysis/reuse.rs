@@ -4,11 +4,24 @@ use rustc_hash::FxHashMap;
 
 /// The misses of a fully associative LRU cache, for every capacity.
 ///
-/// An access hits exactly when fewer distinct lines came since its line's last use than the cache holds. Every miss
-/// takes a frame, and cleans and invalidates play no part.
+/// An access hits if and only if the number of distinct lines since its line's last use is below the capacity. Every
+/// miss allocates a line, and cleans and invalidates are ignored.
+///
+/// ```
+/// use tilewright::analysis::{Simulation, Study};
+/// use tilewright::trace::{Kind, Record};
+///
+/// let mut simulation = Simulation::new(&["size=128,ways=1,line=64".parse()?])?.with(Study::MissCurve);
+/// let mut tracer = simulation.start()?;
+/// // Two lines that share a set take turns.
+/// tracer.replay([0, 128, 0, 128].map(|address| Record { kind: Kind::Load, address, size: 8 }))?;
+/// let analysis = tracer.finish()?;
+/// assert_eq!(analysis.miss_curve.map(|curve| [1, 2].map(|lines| curve.misses(lines))), Some([4, 2]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MissCurve {
-    /// By capacity in lines, up to the first at which only compulsory misses are left.
+    /// The misses for each capacity in lines, up to the first capacity that has only compulsory misses.
     misses: Vec<u64>,
 }
 
@@ -32,7 +45,8 @@ impl MissCurve {
 /// How many of the newest lines are kept in order outside the tree. Most reuses are this short.
 const RECENT: usize = 4;
 
-/// Takes O(log lines) an access, and memory in proportion to the distinct lines.
+/// Measures reuse distances. It takes O(log lines) time for each access, and memory in proportion to the distinct
+/// lines.
 #[derive(Default)]
 pub(crate) struct ReuseDistances {
     /// Newest first.

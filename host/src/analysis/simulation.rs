@@ -1,26 +1,21 @@
-//! What to simulate, and what comes of it.
+//! The caches, regions and studies of a simulation.
 
-use tilewright_core::cache::{CacheConfig, ConfigError, LevelCounts, Slot};
+use tilewright_core::cache::{CacheConfig, ConfigError, Slot};
 use tilewright_core::memory::Placed;
 
 use super::regions::Regions;
-use super::{Error, LineMisses, MissClasses, MissCurve, Region, RegionCounts, Tracer};
-
-/// Something more to find out. Each takes time, and memory in proportion to the distinct lines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Study {
-    /// Fills [`LevelAnalysis::classes`].
-    Classes,
-    /// Fills [`LevelAnalysis::line_misses`].
-    LineMisses,
-    /// Fills [`Analysis::miss_curve`].
-    MissCurve,
-    /// Fills [`Analysis::optimal_misses`]. It holds the whole trace, at 4 bytes an access, up to 2²⁹ accesses.
-    Optimal,
-}
+use super::{Error, Region, Study, Tracer};
 
 /// Levels of cache, named regions and studies. It can run any number of times, each from cold.
+///
+/// ```
+/// use tilewright::analysis::{Simulation, Study};
+///
+/// let levels = ["size=32K,ways=8,line=64".parse()?, "size=1M,ways=16,line=64".parse()?];
+/// let mut simulation = Simulation::new(&levels)?.with(Study::Classes);
+/// simulation.region("frame buffer", 0x2400_0000, 150 << 10)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Simulation {
     levels: Vec<CacheConfig>,
@@ -48,7 +43,7 @@ impl Simulation {
         self
     }
 
-    /// Names a range of addresses, to have its misses and traffic counted apart.
+    /// Names a range of addresses, so that its misses and traffic are counted separately.
     pub fn region(&mut self, name: &str, address: u64, bytes: u64) -> Result<(), Error> {
         self.regions.add(Region { name: name.to_owned(), address, bytes })
     }
@@ -64,7 +59,7 @@ impl Simulation {
         Ok(Placed::new(slice, address))
     }
 
-    pub(crate) fn reserve(&mut self, name: &str, bytes: u64) -> Result<u64, Error> {
+    fn reserve(&mut self, name: &str, bytes: u64) -> Result<u64, Error> {
         let line = self.levels.iter().map(CacheConfig::line_bytes).max().unwrap_or(1);
         let address = self.regions.end().checked_next_multiple_of(line);
         let address = address.ok_or_else(|| Error::RegionOverflow(name.to_owned()))?;
@@ -79,36 +74,4 @@ impl Simulation {
         self.slots.resize(copies * lines, Slot::EMPTY);
         Tracer::new(&self.levels, &self.regions, &self.studies, &mut self.slots)
     }
-}
-
-/// The outcome of a run, closing flush included.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Analysis {
-    /// The regions, in the order in which they were named or placed.
-    pub regions: Vec<Region>,
-    /// The levels, nearest first.
-    pub levels: Vec<LevelAnalysis>,
-    /// The misses of LRU at every capacity, in lines of the first level.
-    pub miss_curve: Option<MissCurve>,
-    /// The misses of a fully associative cache with the first level's size and line, and optimal replacement.
-    pub optimal_misses: Option<u64>,
-}
-
-/// The outcome at one level.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LevelAnalysis {
-    /// The cache.
-    pub config: CacheConfig,
-    /// Its totals.
-    pub counts: LevelCounts,
-    /// The share of each of [`Analysis::regions`].
-    pub regions: Vec<RegionCounts>,
-    /// The share of all other addresses.
-    pub elsewhere: RegionCounts,
-    /// The misses by cause.
-    pub classes: Option<MissClasses>,
-    /// Each line that missed, in rising order.
-    pub line_misses: Option<Vec<LineMisses>>,
 }

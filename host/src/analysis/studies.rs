@@ -14,7 +14,7 @@ pub(super) struct Studies<'s> {
     /// Whether any study needs more than the misses.
     needs_hits: bool,
     regions: &'s Regions,
-    /// Apart from the others, so that its misses take no pointer to reach.
+    /// The first level is not in the vector, which saves an indirection on each of its misses.
     first: LevelStudies<'s>,
     below: Vec<LevelStudies<'s>>,
     reuse: Option<ReuseDistances>,

@@ -9,9 +9,24 @@ use super::{Analysis, Error, Study};
 use crate::trace::{Kind, Record};
 
 /// A [`Simulation`](super::Simulation) in progress. Pass it to a kernel as its memory, or replay a trace on it.
+///
+/// ```
+/// use tilewright::analysis::Simulation;
+/// use tilewright_core::memory::Memory;
+///
+/// let mut simulation = Simulation::new(&["cortex-m7".parse()?])?;
+/// let table = simulation.place("table", &[1_u32; 64])?;
+/// let mut tracer = simulation.start()?;
+/// assert_eq!((0..64).map(|i| tracer.load(&table, i)).sum::<u32>(), 64);
+/// assert_eq!(tracer.finish()?.levels[0].counts.misses, 8);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Tracer<'s> {
     caches: Hierarchy<'s, Studies<'s>>,
     first_level: CacheConfig,
+    /// Whether the first level's replacement policy never evicts the line that was used last.
+    spares_newest_line: bool,
+    classifies: bool,
     skipped_hits: u64,
 }
 
@@ -25,7 +40,11 @@ impl<'s> Tracer<'s> {
     ) -> Result<Self, Error> {
         let (slots, spare) = slots.split_at_mut(configs.iter().map(CacheConfig::lines).sum());
         let caches = Hierarchy::new(configs, slots, Studies::new(configs, regions, studies, spare)?)?;
-        Ok(Self { caches, first_level: configs[0], skipped_hits: 0 })
+        let first_level = configs[0];
+        let follows_recency = matches!(first_level.policies().replacement, Replacement::Lru | Replacement::Plru);
+        let spares_newest_line = follows_recency && first_level.ways() >= 2;
+        let classifies = studies.contains(&Study::Classes);
+        Ok(Self { caches, first_level, spares_newest_line, classifies, skipped_hits: 0 })
     }
 
     /// Applies records of a trace. An instruction fetch counts as a load, so leave them out for a data cache.
@@ -61,17 +80,38 @@ impl<'s> Tracer<'s> {
 
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
 impl Tracer<'_> {
-    /// The first level's line in bytes, if this is certain: after loads of two lines and a store to the second, a
-    /// repeat of the three hits, and changes nothing in any cache or study.
-    pub(crate) fn line_of_certain_repeats(&self) -> Option<u64> {
-        let (config, policies) = (self.first_level, self.first_level.policies());
-        let spares_newest = matches!(policies.replacement, Replacement::Lru | Replacement::Plru) && config.ways() >= 2;
-        let certain = spares_newest && policies.write == WritePolicy::Back && !self.caches.probe().need_every_access();
-        certain.then(|| config.line_bytes())
+    /// Returns the first level's line size if a kernel may count repeated hits instead of making them.
+    ///
+    /// The accesses in question are a load of one line, then a load and a store of a second line. Unless the second
+    /// line [could evict](Self::could_evict) the first, repeating these three accesses gives three hits and changes
+    /// nothing in any cache or study.
+    pub(crate) fn line_bytes_if_hits_can_be_skipped(&self) -> Option<u64> {
+        let config = self.first_level;
+        // The fully associative cache that classifies misses has only one set, so any line could evict any other.
+        let disturbs_classes = self.classifies && !self.spares_newest_line;
+        let stores_stay = config.policies().write == WritePolicy::Back;
+        (stores_stay && !disturbs_classes && !self.caches.probe().need_every_access()).then(|| config.line_bytes())
     }
 
-    pub(crate) fn count_certain_hits(&mut self, hits: u64) {
+    /// Whether a miss at `address` could evict the line of `previous`, which was accessed just before it.
+    #[inline(always)]
+    pub(crate) fn could_evict(&self, address: u64, previous: u64) -> bool {
+        let lines_apart = || {
+            let shift = self.first_level.line_bytes().ilog2();
+            (address >> shift).abs_diff(previous >> shift)
+        };
+        !self.spares_newest_line && lines_apart().is_multiple_of(self.first_level.sets() as u64)
+    }
+
+    /// Counts first-level hits that a kernel has skipped.
+    pub(crate) fn count_skipped_hits(&mut self, hits: u64) {
         self.skipped_hits += hits;
+    }
+}
+
+impl std::fmt::Debug for Tracer<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Tracer").field("caches", &self.caches).finish_non_exhaustive()
     }
 }
 

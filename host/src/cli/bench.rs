@@ -1,11 +1,10 @@
 //! `tilewright bench`.
 
-use std::io::Write;
 use std::time::Duration;
 
 use clap::ValueEnum;
 
-use super::output::print_json;
+use super::output::Style;
 use super::pictures::PictureArgs;
 use super::timed::{self, TimedArgs};
 use super::{Result, Stdout, options};
@@ -22,10 +21,10 @@ Examples:
 
 Everything runs in f64 on one thread. TILEWRIGHT_ISA forces a back end.";
 
-/// The variants, the sweep and the roofline are taken at the size nearest to this, which is past L2 and yet quick.
+/// The variants, the tile sweep and the roofline use the size nearest to this. It is larger than L2, but still quick.
 const FOCUS: usize = 768;
 
-/// Time the ladder of kernels on this machine, and explain it with a roofline and predicted misses
+/// Time a series of ever faster matrix products on this machine, with a roofline and predicted misses
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -33,7 +32,7 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', default_value = "256,384,512,768,1024", allow_negative_numbers = true, value_parser = |text: &str| timed::check_extent(options::whole_number(text)?))]
     sizes: Vec<usize>,
 
-    /// The rungs to time [default: all]
+    /// The kernels to time [default: all]
     #[arg(long, visible_alias = "kernels", value_delimiter = ',', ignore_case = true)]
     kernel: Vec<Rung>,
 
@@ -44,9 +43,8 @@ pub struct Args {
     #[command(flatten)]
     timed: TimedArgs,
 
-    /// Print one JSON object
-    #[arg(long, help_heading = "Output")]
-    json: bool,
+    #[command(flatten)]
+    style: Style,
 
     #[command(flatten)]
     pictures: PictureArgs,
@@ -54,17 +52,17 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, out: &mut Stdout) -> Result {
-        let (plan, pictures) = (self.plan()?, self.pictures.open()?);
-        let bench = timed::with_progress(|progress| plan.run(progress))?;
+        let (settings, pictures) = (self.settings()?, self.pictures.open()?);
+        let bench = timed::with_progress(|progress| settings.run(progress))?;
         pictures.save(|| Ok(page::bench::page(&bench)))?;
-        if self.json { print_json(out, &bench) } else { Ok(write!(out, "{bench}")?) }
+        self.style.print(out, &bench)
     }
 
-    fn plan(&self) -> Result<BenchSettings> {
+    fn settings(&self) -> Result<BenchSettings> {
         let (rungs, mut sizes) = (chosen(&self.kernel), self.sizes.clone());
         sizes.sort_unstable();
         sizes.dedup();
-        // In proportion to the work, so that a glance at a small size takes no time.
+        // The default time grows with the work, so that a small size is done quickly.
         let work: f64 = sizes.iter().map(|&n| rungs.len() as f64 * (n as f64 / FOCUS as f64).powi(2)).sum();
         Ok(BenchSettings {
             engine: self.timed.engine()?,

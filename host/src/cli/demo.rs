@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use serde::Serialize;
 use serde_json::json;
 use tilewright_core::lab::Setup;
 use tilewright_core::matrix::Size;
@@ -9,9 +10,8 @@ use tilewright_core::schedule::{Halving, Shape, Tiling};
 
 use super::output::print_json;
 use super::{Result, Stdout};
-use crate::report::laboratory;
-use crate::workload::experiment::Kernel;
-use crate::workload::job::{Job, Product, Visit};
+use crate::report::laboratory::{LabCounts, LabReport};
+use crate::workload::job::{Job, Kernel, Product, Visit};
 use crate::workload::laboratory::{Inputs, LabJob, LabRun, WORD_BYTES};
 
 const SIDE: usize = 4;
@@ -23,13 +23,19 @@ Examples:
   tilewright demo
   tilewright demo --json";
 
-/// Run the two worked examples in the laboratory
+/// Run two small worked examples on a simulated cache, and print their counts
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Print one JSON object, with each example as `sim --json` gives it
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Serialize)]
+struct Examples<'a> {
+    matmul: LabReport<'a>,
+    transpose: LabReport<'a>,
 }
 
 impl Args {
@@ -45,10 +51,8 @@ impl Args {
             run(Kernel::Recursive, transpose(Visit::Halving(Halving::new(1))), Setup::new(2, 4))?,
         ];
         if self.json {
-            return print_json(
-                out,
-                &json!({ "matmul": laboratory::json(&products), "transpose": laboratory::json(&transposes) }),
-            );
+            let [matmul, transpose] = [&products, &transposes].map(|runs| LabReport::new(None, runs));
+            return print_json(out, &Examples { matmul, transpose });
         }
 
         write!(out, "shape={SIDE}x{SIDE} * {SIDE}x{SIDE} tile={TILE} ")?;
@@ -83,6 +87,6 @@ fn write_setup(out: &mut Stdout, [first, second]: &[LabRun; 2], result: &str) ->
 }
 
 fn counters(run: &LabRun) -> String {
-    let pairs = laboratory::named(run.outcome.counters).map(|(name, count)| format!("{name}={count}"));
-    format!("{} {}", run.kernel.name(), pairs.join(" "))
+    let pairs = LabCounts::HEADINGS.into_iter().zip(LabCounts::from(run.outcome.counters).cells());
+    pairs.fold(run.kernel.name().into(), |text, (name, count)| format!("{text} {name}={count}"))
 }

@@ -9,7 +9,7 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 /// Any error converts to this with `?`.
 #[derive(Debug)]
 pub enum Error {
-    /// Whoever was reading the output has seen enough, which is no failure.
+    /// The reader of the output has closed its end of the pipe, which is not a failure.
     ClosedPipe,
     /// One message that names the cause.
     Failed(String),

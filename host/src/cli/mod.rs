@@ -1,13 +1,14 @@
 //! The command line: a file per subcommand, and the only code that prints or exits.
 
 mod bench;
+mod choices;
 mod demo;
 mod error;
+mod experiment;
 mod multiply;
 mod options;
 mod output;
 mod pictures;
-mod plan;
 mod replay;
 mod sim;
 mod sweep;
@@ -33,7 +34,7 @@ Examples:
 
 `tilewright COMMAND --help` shows more.";
 
-/// See what a matrix kernel costs in cache traffic, and run it at full speed
+/// Find out why code misses the cache, and run matrix kernels that don't
 #[derive(Parser)]
 #[command(name = "tilewright", version, after_help = EXAMPLES)]
 struct Cli {
@@ -68,7 +69,7 @@ impl Command {
     }
 }
 
-/// Simulations run in rayon's pool, so the cap has to be the pool's. An `Engine` reports a value that is no number.
+/// Applies `TILEWRIGHT_NUM_THREADS` to rayon's pool, in which simulations run. An `Engine` reports a malformed value.
 fn cap_threads() {
     let cap = std::env::var("TILEWRIGHT_NUM_THREADS").ok().and_then(|text| text.trim().parse::<NonZeroUsize>().ok());
     if let Some(cap) = cap.filter(|&cap| std::thread::available_parallelism().is_ok_and(|cores| cap < cores)) {

@@ -7,10 +7,10 @@ use tilewright_core::matrix::Size;
 use tilewright_core::schedule::{Order, Shape};
 
 use crate::analysis::Study;
-use crate::{BlockSizes, Engine, VariableError};
+use tilewright_gemm::{BlockSizes, Engine, VariableError};
 
 pub const CACHE_HELP: &str = "\
-A level of cache; repeat it for up to four, nearest first. Either `host`, a preset (cortex-m7, cortex-m7-32k, \
+A level of cache. Repeat the flag for up to four levels, nearest first. It is `host`, a preset (cortex-m7, cortex-m7-32k, \
 esp32-s3, rp2040, rp2350), or size=32K,ways=8|full,line=64 with optional policy=lru|fifo|plru|random, seed=N, \
 write=back|through, miss=allocate|fetch|around";
 
@@ -81,7 +81,8 @@ pub fn engine(blocks: Option<BlockSizes>) -> Result<Engine, VariableError> {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Analysis")]
 pub struct StudyArgs {
-    /// Sort the misses into compulsory, capacity and conflict; for a kernel, also try a line of padding
+    /// Sort the misses into compulsory, capacity and conflict misses. For a kernel, also try padding each row by one
+    /// line
     #[arg(long, requires = "cache")]
     classify: bool,
 

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use super::Result;
 use super::error::InFile;
 use super::output::{OutputFile, write_file};
-use crate::report::page::Page;
+use crate::report::document::Document;
+use crate::report::html;
 
 #[derive(clap::Args)]
 pub struct PictureArgs {
@@ -42,7 +43,7 @@ impl Pictures {
     }
 
     /// Makes the page only if it is wanted.
-    pub fn save(self, page: impl FnOnce() -> Result<Page>) -> Result {
+    pub fn save(self, page: impl FnOnce() -> Result<Document>) -> Result {
         if !self.are_wanted() {
             return Ok(());
         }
@@ -53,7 +54,7 @@ impl Pictures {
                 write_file(&path, |file| Ok(file.write_all(chart.to_svg().as_bytes())?))?;
             }
         }
-        self.page.map_or(Ok(()), |output| output.write(|file| Ok(file.write_all(page.to_html().as_bytes())?)))
+        self.page.map_or(Ok(()), |output| output.write(|file| Ok(file.write_all(html::render(&page).as_bytes())?)))
     }
 }
 

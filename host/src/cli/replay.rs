@@ -5,17 +5,18 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use tilewright_core::cache::parse_bytes;
 
 use super::error::InFile;
 use super::options::{CACHE_HELP, StudyArgs};
-use super::output::print_json;
+use super::output::Style;
 use super::pictures::PictureArgs;
 use super::{Error, Result, Stdout};
 use crate::analysis::{Simulation, Tracer};
 use crate::report::page;
-use crate::report::replay::{self, Replay, TraceCounts};
+use crate::report::replay::{ReplayReport, TraceCounts};
 use crate::trace::{Format, Kind, Reader};
-use crate::workload::levels::{Levels, parse_bytes};
+use crate::workload::levels::Levels;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +24,7 @@ Examples:
   tilewright replay run.din --cache cortex-m7 --region frame=0x24000000+150K --json
   valgrind --tool=lackey --trace-mem=yes ls 2>&1 >/dev/null | tilewright replay - --format lackey --cache host";
 
-/// Run a memory trace through hardware caches
+/// Run a memory trace through simulated hardware caches
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -33,11 +34,11 @@ pub struct Args {
     #[arg(long, required = true, help = CACHE_HELP)]
     cache: Vec<Levels>,
 
-    /// din, xdin, lackey or events [default: by extension; .trace is lackey]
+    /// The trace's format: din, xdin, lackey or events [default: from the file's extension; .trace means lackey]
     #[arg(long)]
     format: Option<Format>,
 
-    /// Count a range of addresses apart. Numbers are decimal, or hex with 0x; a length may end in K or M
+    /// Count a range of addresses separately. Numbers are decimal, or hex with 0x, and a length may end in K or M
     #[arg(long, value_name = "NAME=ADDR+LEN", value_parser = region)]
     region: Vec<NamedRange>,
 
@@ -45,9 +46,8 @@ pub struct Args {
     #[arg(long, visible_alias = "instructions")]
     fetches: bool,
 
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    style: Style,
 
     #[command(flatten)]
     studies: StudyArgs,
@@ -95,15 +95,10 @@ impl Args {
         let mut tracer = simulation.start()?;
         let trace = self.feed(reader, &mut tracer, &progress);
         progress.finish_and_clear();
-        let mut replay = Replay {
-            name: name.display().to_string(),
-            trace: trace.in_file(name)?,
-            analysis: tracer.finish()?,
-            levels,
-        };
-        pictures.save(|| Ok(page::replay::page(&replay)))?;
-        page::studies::keep_only(&asked, &mut replay.analysis);
-        if self.json { print_json(out, &replay::json(&replay)) } else { Ok(replay::write(out, &replay)?) }
+        let (trace, name, mut analysis) = (trace.in_file(name)?, name.display().to_string(), tracer.finish()?);
+        pictures.save(|| Ok(page::replay::page(&ReplayReport::new(&name, trace, &levels, &analysis))))?;
+        page::studies::keep_only(&asked, &mut analysis);
+        self.style.print(out, &ReplayReport::new(&name, trace, &levels, &analysis))
     }
 
     /// The progress bar draws only on a terminal.

@@ -2,18 +2,18 @@
 
 use clap::ValueEnum;
 use indicatif::ProgressBar;
+use tilewright_core::cache::parse_bytes;
 use tilewright_core::matrix::Size;
 use tilewright_core::schedule::Shape;
 
-use super::output::print_json;
+use super::experiment::{ExperimentArgs, ProblemKind};
+use super::output::Style;
 use super::pictures::PictureArgs;
-use super::plan::{PlanArgs, ProblemKind};
 use super::{Result, Stdout};
 use crate::analysis::Study;
 use crate::report::page;
-use crate::report::sweep::{self, SweepResult};
+use crate::report::sweep::SweepReport;
 use crate::workload::job::Problem;
-use crate::workload::levels::parse_bytes;
 use crate::workload::sweep::{Axis, MAX_POINTS, Parameter, Sweep};
 
 const EXAMPLES: &str = "\
@@ -27,21 +27,20 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// frames, capacity, tile, pad or size, and its values: a list such as 4,8,16, or a range such as 1..16, 8..64:8
-    /// (in steps of 8) or 4K..1M:x2 (doubling). Repeat it for a grid
+    /// The parameter to vary (frames, capacity, tile, pad or size) and its values: a list such as 4,8,16, or a range
+    /// such as 1..16, 8..64:8 (in steps of 8) or 4K..1M:x2 (doubling). Repeat the flag for a grid
     #[arg(long, required = true, value_name = "NAME=VALUES", value_parser = axis)]
     vary: Vec<Axis>,
 
     #[command(flatten)]
-    plan: PlanArgs,
+    settings: ExperimentArgs,
 
     /// Add the misses of Belady's optimal replacement
     #[arg(long, help_heading = "Output", visible_alias = "belady")]
     optimal: bool,
 
-    /// Print one JSON object
-    #[arg(long, help_heading = "Output")]
-    json: bool,
+    #[command(flatten)]
+    style: Style,
 
     /// Print CSV
     #[arg(long, help_heading = "Output", conflicts_with = "json")]
@@ -88,31 +87,29 @@ fn values(text: &str) -> std::result::Result<Vec<usize>, String> {
 
 impl Args {
     pub fn run(self, out: &mut Stdout) -> Result {
-        let problem =
-            self.plan.stated_problem()?.or_else(|| self.sized_by_axis()).ok_or_else(|| self.plan.missing_size())?;
-        let plan = self.plan.plan(problem)?;
+        let problem = self
+            .settings
+            .stated_problem()?
+            .or_else(|| self.sized_by_axis())
+            .ok_or_else(|| self.settings.missing_size())?;
+        let experiment = self.settings.experiment(problem)?;
         let studies = self.optimal.then_some(Study::Optimal).into_iter().collect();
-        let sweep = Sweep::new(&plan, &self.plan.kernels(problem), &self.vary, studies)?;
+        let sweep = Sweep::new(&experiment, &self.settings.kernels(problem), &self.vary, studies)?;
         let pictures = self.pictures.open()?;
 
         let progress = ProgressBar::new(sweep.points() as u64);
         let points = sweep.run(|| progress.inc(1));
         progress.finish_and_clear();
-        let result = SweepResult { plan, axes: self.vary, points: points? };
-        pictures.save(|| Ok(page::sweep::page(&result)))?;
-        if self.json {
-            print_json(out, &sweep::json(&result))
-        } else if self.csv {
-            Ok(sweep::write_csv(out, &result)?)
-        } else {
-            Ok(sweep::write(out, &result)?)
-        }
+        let points = points?;
+        let report = SweepReport::new(&experiment, &self.vary, &points);
+        pictures.save(|| Ok(page::sweep::page(&report)))?;
+        if self.csv { Ok(report.write_csv(out)?) } else { self.style.print(out, &report) }
     }
 
-    /// A sweep over the size needs no other.
+    /// A sweep over the size needs no `--shape`, because its first value can stand in.
     fn sized_by_axis(&self) -> Option<Problem> {
         let n = *self.vary.iter().find(|axis| axis.parameter == Parameter::Size)?.values.first()?;
-        Some(match self.plan.problem {
+        Some(match self.settings.problem {
             ProblemKind::Matmul => Problem::Matmul(Shape::cube(n)),
             ProblemKind::Transpose => Problem::Transpose(Size::new(n, n)),
             ProblemKind::AxpyDot => Problem::AxpyDot(n),

@@ -6,7 +6,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Result, options};
-use crate::{BlockSizes, Engine, measure};
+use crate::measure;
+use tilewright_gemm::{BlockSizes, Engine};
 
 /// Three square matrices of this side take 6 GiB.
 const MAX_EXTENT: usize = 16_384;
@@ -14,7 +15,7 @@ const MAX_SECONDS: f64 = 3600.0;
 
 #[derive(clap::Args)]
 pub struct TimedArgs {
-    /// The time to spend on timing; more gives steadier figures [default: by the work, up to 20]
+    /// The time to spend on timing; more gives steadier figures [default: up to 20, depending on the sizes]
     #[arg(long, allow_negative_numbers = true, value_parser = seconds)]
     pub seconds: Option<Duration>,
 
@@ -24,7 +25,7 @@ pub struct TimedArgs {
 }
 
 impl TimedArgs {
-    /// On one thread.
+    /// The engine to time, which uses one thread.
     pub fn engine(&self) -> Result<Engine> {
         Ok(options::engine(self.blocks)?.with_threads(NonZeroUsize::MIN))
     }

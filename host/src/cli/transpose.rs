@@ -6,7 +6,7 @@ use super::error::InFile;
 use super::output::matrix::MatrixOutput;
 use super::{Result, Stdout};
 use crate::files::matrix::{self, Entries, Matrix, Order, Shape, with_entries};
-use crate::{Element, Engine, MatrixMut, MatrixRef};
+use tilewright_gemm::{Element, Engine, MatrixMut, MatrixRef};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,7 +16,7 @@ Examples:
 The result keeps the entries' type. As in NumPy, a 1-D array is its own transpose.
 TILEWRIGHT_NUM_THREADS caps the threads, and TILEWRIGHT_ISA forces a back end.";
 
-/// Transpose a matrix file on the tuned native path
+/// Transpose a matrix file with the SIMD transpose
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

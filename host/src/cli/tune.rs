@@ -1,6 +1,5 @@
 //! `tilewright tune`.
 
-use std::io::Write;
 use std::time::Duration;
 
 use clap::ArgGroup;
@@ -11,12 +10,13 @@ use tilewright_core::matrix::Size;
 use tilewright_core::schedule::Shape;
 
 use super::options::{self, CACHE_HELP, Extents};
-use super::output::print_json;
+use super::output::Style;
 use super::timed::{self, TimedArgs};
 use super::{Error, Result, Stdout};
-use crate::measure::tune::tiles::Target;
+use crate::measure::tune::problem::{Target, TileProblem};
 use crate::measure::tune::{blocks, tiles};
-use crate::report::{levels, tune};
+use crate::report::tune::{BlocksReport, TilesReport};
+use crate::workload::experiment::CacheSetup;
 use crate::workload::levels::Levels;
 
 const EXAMPLES: &str = "\
@@ -51,18 +51,17 @@ pub struct Args {
     #[arg(long, allow_hyphen_values = true, value_parser = shape)]
     shape: Option<Shape>,
 
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    style: Style,
 
     #[arg(long, help_heading = "A simulated cache", help = CACHE_HELP)]
     cache: Vec<Levels>,
 
-    /// The level whose traffic is to be least [default: 1]
+    /// The level whose traffic is minimised [default: 1]
     #[arg(long, help_heading = "A simulated cache", requires = "cache", value_parser = within(1, 4))]
     level: Option<usize>,
 
-    /// Bytes in an element [default: 8]
+    /// Bytes per element [default: 8]
     #[arg(long, help_heading = "A simulated cache", requires = "cache", value_parser = options::word_bytes())]
     word_bytes: Option<u32>,
 
@@ -70,7 +69,7 @@ pub struct Args {
     #[arg(long, help_heading = "A simulated cache", allow_negative_numbers = true, value_parser = within(1, limits::FRAMES))]
     frames: Option<usize>,
 
-    /// Words in each of them, 1 to 64 [default: 4]
+    /// Words per line, 1 to 64 [default: 4]
     #[arg(long, help_heading = "A simulated cache", requires = "frames", conflicts_with = "cache", allow_negative_numbers = true, value_parser = within(1, limits::LINE_WORDS))]
     line_words: Option<usize>,
 
@@ -78,11 +77,12 @@ pub struct Args {
     #[arg(long, help_heading = "A simulated cache", requires = "simulated", ignore_case = true)]
     kernel: Option<Kernel>,
 
-    /// The block of `register`, which it implies [default: 4x8]
+    /// The size of the register block. It implies --kernel register [default: 4x8]
     #[arg(long, help_heading = "A simulated cache", requires = "simulated", value_name = "MRxNR", value_parser = |text: &str| text.parse::<Extents>()?.size())]
     block: Option<Size>,
 
-    /// The most unused elements after each row [default: four lines, or under one if the cache has no sets]
+    /// The most padding to try after each row, in elements [default: four lines, or less than one line for a fully
+    /// associative cache]
     #[arg(long, help_heading = "A simulated cache", requires = "simulated", allow_negative_numbers = true, value_parser = within(0, 1 << 20))]
     max_pad: Option<usize>,
 
@@ -105,7 +105,7 @@ impl Args {
         if let Some(frames) = self.frames {
             let line_words = self.line_words.unwrap_or(4);
             let problem = self.tiles(Target::laboratory(line_words, frames)?, limits::PAD)?;
-            self.tune_tiles(out, &problem, |out| writeln!(out, "The laboratory: {frames} frames of {line_words} words"))
+            self.tune_tiles(out, &problem, CacheSetup::Laboratory { line_words, frames })
         } else if self.cache.is_empty() {
             self.tune_blocks(out)
         } else {
@@ -115,20 +115,17 @@ impl Args {
             }
             let word_bytes = self.word_bytes.unwrap_or(8);
             let problem = self.tiles(Target::hardware(&levels.configs(), level - 1, word_bytes), usize::MAX)?;
-            self.tune_tiles(out, &problem, |out| {
-                levels::write_caches(out, &levels)?;
-                writeln!(out, "Counting words of {word_bytes} bytes between L{level} and what lies below it.")
-            })
+            self.tune_tiles(out, &problem, CacheSetup::Hardware { levels, word_bytes })
         }
     }
 
-    fn tiles(&self, target: Target, pad_limit: usize) -> Result<tiles::TileProblem> {
+    fn tiles(&self, target: Target, pad_limit: usize) -> Result<TileProblem> {
         let block = match (self.kernel, self.block) {
             (Some(Kernel::Tiled), Some(_)) => return Err(Error::new("--block goes with --kernel register, not tiled")),
             (Some(Kernel::Register), None) => Some(BLOCK),
             (_, block) => block,
         };
-        Ok(tiles::TileProblem {
+        Ok(TileProblem {
             shape: self.shape.unwrap_or(Shape::cube(limits::DIMENSION)),
             block: block.map(AnyBlock::new).transpose()?,
             max_pad: self.max_pad.unwrap_or(target.useful_padding()).min(pad_limit),
@@ -136,18 +133,9 @@ impl Args {
         })
     }
 
-    fn tune_tiles(
-        &self,
-        out: &mut Stdout,
-        problem: &tiles::TileProblem,
-        write_heading: impl FnOnce(&mut Stdout) -> std::io::Result<()>,
-    ) -> Result {
-        let tuned = timed::with_progress(|progress| problem.tune(progress))?;
-        if self.json {
-            return print_json(out, &tune::tiles_json(problem, &tuned));
-        }
-        write_heading(out)?;
-        Ok(tune::write_tiles(out, problem, &tuned)?)
+    fn tune_tiles(&self, out: &mut Stdout, problem: &TileProblem, caches: CacheSetup) -> Result {
+        let tuned = timed::with_progress(|progress| tiles::tune(problem, progress))?;
+        self.style.print(out, &TilesReport::new(caches, self.level.unwrap_or(1), problem, &tuned))
     }
 
     fn tune_blocks(&self, out: &mut Stdout) -> Result {
@@ -156,10 +144,6 @@ impl Args {
         let problem =
             blocks::BlockProblem { engine: self.timed.engine()?, levels: Levels::host()?.configs(), shape, time };
         let tuned = timed::with_progress(|progress| problem.tune(progress))?;
-        if self.json {
-            print_json(out, &tune::blocks_json(&tuned))
-        } else {
-            Ok(tune::write_blocks(out, shape, &tuned)?)
-        }
+        self.style.print(out, &BlocksReport::new(shape, tuned))
     }
 }

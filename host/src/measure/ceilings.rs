@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tilewright_core::Element;
 
-use super::Result;
+use super::error::Result;
 use super::number::Number;
 use super::operands::Arena;
 use super::results::{Bandwidth, CacheLevel};
 use super::timing::{Best, seconds};
-use crate::{Engine, Isa};
+use tilewright_gemm::{Engine, Isa};
 
 const CHAIN_STEPS: usize = 100_000;
 /// The bounds on the arrays that stand for main memory.
@@ -23,7 +23,8 @@ pub struct Ceilings {
 
 impl Ceilings {
     pub fn new(caches: &[CacheLevel]) -> Self {
-        // Well within a level, which other cores may share, and well beyond the one above.
+        // The triad for a level is well within that level, which other cores may share, and well beyond the level
+        // above.
         let within = |depth: usize| {
             let half = caches[depth].bytes / 2;
             depth.checked_sub(1).map_or(half, |above| half.min(8 * caches[above].bytes))
@@ -56,7 +57,7 @@ impl Ceilings {
         2e-9 * CHAIN_STEPS as f64 / self.chain.seconds
     }
 
-    /// Nearest first.
+    /// The bandwidth of each level, nearest first.
     pub fn bandwidths(&self) -> Vec<Bandwidth> {
         self.triads.iter().map(Triad::bandwidth).collect()
     }
@@ -75,7 +76,7 @@ struct Triad {
     level: String,
     length: usize,
     in_first_level: bool,
-    /// For one pass.
+    /// The best time for one pass over the arrays.
     best: Best,
 }
 

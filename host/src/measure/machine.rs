@@ -3,9 +3,8 @@
 use std::env::consts::{ARCH, OS};
 
 use super::results::{CacheLevel, HostDescription};
-use crate::Engine;
-use crate::caches::data_caches;
-use crate::simd::LINE_BYTES;
+use tilewright_gemm::Engine;
+use tilewright_gemm::internals::{LINE_BYTES, data_caches};
 
 pub fn describe(engine: Engine) -> HostDescription {
     let caches = data_caches().iter().map(|cache| CacheLevel {
@@ -23,7 +22,7 @@ pub fn describe(engine: Engine) -> HostDescription {
     }
 }
 
-/// The `f64`s in a line of the first cache.
+/// The number of `f64`s in a line of L1.
 pub fn line_elements() -> usize {
     data_caches().first().and_then(|cache| cache.line_bytes).unwrap_or(LINE_BYTES).div_ceil(size_of::<f64>())
 }

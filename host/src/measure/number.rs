@@ -36,7 +36,7 @@ impl<const FUSED: bool, const SCALAR: bool> Element for Number<FUSED, SCALAR> {
     }
 }
 
-/// Costs no instruction, but the value must be alone in a register.
+/// Forces `value` into a register of its own, which prevents vectorisation and costs no instruction.
 #[inline(always)]
 fn opaque(mut value: f64) -> f64 {
     #[cfg(target_arch = "x86_64")]

@@ -6,10 +6,10 @@ use rustc_hash::FxHasher;
 use tilewright_core::matrix::Size;
 use tilewright_core::schedule::Shape;
 
-use super::{Error, Result};
-use crate::{Engine, MatrixMut, MatrixRef, Strides};
+use super::error::{Error, Result};
+use tilewright_gemm::{Engine, MatrixMut, MatrixRef, Strides};
 
-/// In elements. Each array starts on such a boundary, so that no figure depends on where the allocator put it.
+/// The elements in a page. Each array starts on a page, so that no figure depends on where the allocator put it.
 pub const PAGE: usize = 4096 / size_of::<f64>();
 
 /// Memory that is laid out anew for each measurement.
@@ -42,7 +42,7 @@ pub struct Operands<'a> {
     pub a: &'a [f64],
     pub b: &'a [f64],
     pub c: &'a mut [f64],
-    /// A vector x, and A·(B·x).
+    /// A vector x for checking the result. `probed` is A·(B·x).
     probe: Vec<f64>,
     probed: Vec<f64>,
 }

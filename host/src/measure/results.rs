@@ -6,7 +6,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, Serialize)]
 pub struct Bench {
     pub machine: HostDescription,
-    /// Independent multiply-adds in the widest registers.
+    /// The rate of a loop of independent multiply-adds in the widest registers.
     pub peak_gflops: f64,
     /// The size at which the variants, the tile sweep and the roofline are taken.
     pub focus: usize,
@@ -70,9 +70,9 @@ pub enum Variant {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct PredictedTraffic {
     pub misses: u64,
-    /// Read from the level below, and written to it.
+    /// The bytes read from the level below and written to it.
     pub bytes: u64,
-    /// The part of `bytes` that is the tuned GEMM's packed copies, which it reads in the order in which they lie.
+    /// The part of `bytes` that belongs to the tuned GEMM's packed copies, which it reads sequentially.
     #[serde(skip)]
     pub streamed_bytes: u64,
 }
@@ -95,7 +95,7 @@ pub struct SweepPoint {
     pub gflops: f64,
 }
 
-/// One transpose of an `n × n` matrix, or the `memcpy` that it is held against.
+/// One transpose of an `n × n` matrix, or the `memcpy` that it is compared with.
 #[derive(Clone, Debug, Serialize)]
 pub struct TransposeRun {
     pub kernel: &'static str,
@@ -108,7 +108,7 @@ pub struct TransposeRun {
 /// The ceilings under [`Bench::peak_gflops`], and the plain runs at the focus size placed beneath them.
 #[derive(Clone, Debug, Serialize)]
 pub struct Roofline {
-    /// Scalar multiply-adds of which each waits for the last, as in `ijk`.
+    /// The rate of scalar multiply-adds that each depend on the one before, as in `ijk`.
     pub chain_gflops: f64,
     /// Nearest first: `L1`, `L2`, ..., `memory`.
     pub bandwidths: Vec<Bandwidth>,
@@ -121,7 +121,7 @@ pub struct Roofline {
 #[derive(Clone, Debug, Serialize)]
 pub struct Bandwidth {
     pub level: String,
-    /// Of the three arrays together.
+    /// The size of the three arrays together.
     pub working_set_bytes: usize,
     pub gigabytes_per_second: f64,
 }

@@ -1,18 +1,33 @@
-//! The traffic of a large product from simulations of small parts of it.
+//! Estimates the cache traffic of a large product by simulating small parts of it.
 //!
-//! Go through a kernel's loops from the outside in. If one turn of a loop floods the caches, it leaves nothing to the
-//! next, so one turn stands for all and can be cut down in the same way. Otherwise, and for the last loop, simulate
-//! one turn and two: the first starts cold, and each later one is taken to cost what the second did.
+//! The estimate goes through a kernel's loops from the outside in. If one iteration of a loop touches more data than
+//! the caches hold, it leaves nothing in them for the next. Then every iteration costs the same, so only one is
+//! needed, and the loops inside it are shortened in the same way. Otherwise, and for the innermost loop, the first
+//! two iterations are simulated: the first starts cold, and each later one is assumed to cost what the second did.
 
 use tilewright_core::cache::CacheConfig;
+use tilewright_core::matrix::Storage;
+use tilewright_core::memory::{AccessKind, Watcher};
 use tilewright_core::schedule::Shape;
+use tilewright_gemm::internals::Blocking;
 
-use super::Result;
+use super::error::Result;
+use super::operands::PAGE;
 use super::results::PredictedTraffic;
-use super::traffic::{Model, Placement};
-use crate::Engine;
+use crate::analysis::{LevelAnalysis, RegionCounts, Simulation};
+use crate::workload::addresses::{Arrangement, Array, PlacedJob, Word};
+use crate::workload::job::Job;
 
-/// A loop, and the extent that one turn of it covers.
+pub const WORD_BYTES: u32 = size_of::<f64>() as u32;
+
+/// Places a job's arrays as the benchmark places the real ones: row-major `f64`, each starting on a new page.
+pub fn place_as_timed(job: Job, pad: usize) -> Result<PlacedJob> {
+    let arrangement =
+        Arrangement { storage: Storage::RowMajor { pad }, word: Word::Bytes(WORD_BYTES), alignment: PAGE };
+    Ok(PlacedJob::new(job, arrangement)?)
+}
+
+/// A loop of a kernel, and the number of rows, steps of k or columns that one iteration covers.
 #[derive(Clone, Copy)]
 pub enum Loop {
     Rows(usize),
@@ -21,7 +36,12 @@ pub enum Loop {
 }
 
 impl Loop {
-    /// Its extent in `shape`, and its step.
+    /// The outer loops of the tuned GEMM.
+    pub fn of_gemm(Blocking { blocks, tile_rows, .. }: Blocking) -> Vec<Self> {
+        vec![Self::Cols(blocks.cols), Self::Inner(blocks.inner), Self::Rows(3 * tile_rows)]
+    }
+
+    /// The dimension of `shape` that this loop runs along, and the loop's step.
     fn along(self, shape: &mut Shape) -> (&mut usize, usize) {
         match self {
             Self::Rows(step) => (&mut shape.rows, step),
@@ -31,24 +51,22 @@ impl Loop {
     }
 }
 
-/// Operands of `f64` below at least one level of cache.
+/// A product from [`place_as_timed`], and at least one level of cache to run it through.
 pub struct Sampler<'a> {
     pub levels: &'a [CacheConfig],
-    pub placement: Placement,
+    pub job: &'a PlacedJob,
 }
 
 impl Sampler<'_> {
-    /// The traffic of `shape` under `loops`, outermost first. `run` runs the kernel on a leading part of the product.
-    pub fn traffic(
-        &self,
-        shape: Shape,
-        loops: &[Loop],
-        run: &dyn Fn(&mut Model, Shape) -> Result,
-    ) -> Result<Vec<PredictedTraffic>> {
-        self.scale(shape, loops, &|part| self.simulate(part, run))
+    /// Estimates each level's traffic for `shape`, which is the product or a corner of it. `loops` are outermost first.
+    pub fn traffic(&self, shape: Shape, loops: &[Loop]) -> Result<Vec<PredictedTraffic>> {
+        // Only the first block of the real GEMM finds its packing buffers cold. So each sample starts by filling
+        // them, and the traffic of doing that is subtracted.
+        let filling = self.simulate(Shape::cube(0))?;
+        self.extrapolate(shape, loops, &|part| Ok(plus(self.simulate(part)?, &filling, -1.0)))
     }
 
-    fn scale(
+    fn extrapolate(
         &self,
         shape: Shape,
         loops: &[Loop],
@@ -62,65 +80,51 @@ impl Sampler<'_> {
         };
         let (&mut length, step) = outer.along(&mut { shape });
         if length <= step {
-            self.scale(shape, inner, cost)
-        } else if !inner.is_empty() && self.is_flooded_by(cut(step)) {
-            let rest = self.scale(cut(length % step), inner, cost)?;
-            let turn = self.scale(cut(step), inner, cost)?;
-            Ok(rest.into_iter().zip(turn).map(|(rest, turn)| rest.plus(turn, (length / step) as f64)).collect())
+            self.extrapolate(shape, inner, cost)
+        } else if !inner.is_empty() && self.is_overflowed_by(cut(step)) {
+            let remainder = self.extrapolate(cut(length % step), inner, cost)?;
+            Ok(plus(remainder, &self.extrapolate(cut(step), inner, cost)?, (length / step) as f64))
         } else if length <= 3 * step {
             cost(shape)
         } else {
-            let (one, two) = (cost(cut(step))?, cost(cut(2 * step))?);
-            let later = length as f64 / step as f64 - 1.0;
-            Ok(one.into_iter().zip(two).map(|(one, two)| one.plus(two.plus(one, -1.0), later)).collect())
+            let first = cost(cut(step))?;
+            let second = plus(cost(cut(2 * step))?, &first, -1.0);
+            Ok(plus(first, &second, length as f64 / step as f64 - 1.0))
         }
     }
 
-    /// Of the tuned GEMM.
-    pub fn packed_traffic(&self, engine: Engine) -> Result<Vec<PredictedTraffic>> {
-        let schedule = self.placement.packed_schedule(engine);
-        let (blocks, strips) = (schedule.blocks, Loop::Rows(3 * schedule.tile.rows));
-        let loops = [Loop::Cols(blocks.cols), Loop::Inner(blocks.inner), strips];
-        // Every turn but the first finds the packing buffers where the last one left them, so no part starts cold there.
-        let after_warming = |part| {
-            self.simulate(self.placement.shape, &|model, _| {
-                model.fill_packing_buffers(engine);
-                model.run_packed(engine, part);
-                Ok(())
-            })
-        };
-        let warming = after_warming(Shape::cube(0))?;
-        self.scale(self.placement.shape, &loops, &|part| {
-            Ok(after_warming(part)?.into_iter().zip(&warming).map(|(all, &warming)| all.plus(warming, -1.0)).collect())
-        })
-    }
-
-    /// Whether the operands of `part` are well beyond the last level.
-    pub fn is_flooded_by(&self, part: Shape) -> bool {
+    /// Whether the operands of `part` are at least a quarter larger than every level.
+    pub fn is_overflowed_by(&self, part: Shape) -> bool {
         let words: usize = part.operands().iter().map(|size| size.rows * size.cols).sum();
-        self.levels.iter().all(|level| 4 * words as u64 > 5 * self.placement.word.words(level.size()))
+        self.levels.iter().all(|level| 4 * words as u64 * u64::from(WORD_BYTES) > 5 * level.size())
     }
 
-    fn simulate(&self, part: Shape, run: &dyn Fn(&mut Model, Shape) -> Result) -> Result<Vec<PredictedTraffic>> {
-        let mut slots = Vec::new();
-        let mut model = Model::new(self.levels, self.placement, &mut slots)?;
-        if !part.is_empty() {
-            run(&mut model, part)?;
+    fn simulate(&self, part: Shape) -> Result<Vec<PredictedTraffic>> {
+        const OPERANDS: usize = 3;
+        let mut simulation = Simulation::new(self.levels)?;
+        self.job.name_regions(&mut simulation)?;
+        let mut tracer = simulation.start()?;
+        for word in self.job.arrays[OPERANDS..].iter().flat_map(Array::addresses) {
+            tracer.watch(AccessKind::Store, word as u64 * u64::from(WORD_BYTES), WORD_BYTES);
         }
-        Ok(model.finish())
+        self.job.simulate(part, &mut tracer)?;
+        let bytes = |counts: &RegionCounts| counts.bytes_in + counts.bytes_out;
+        let traffic = |level: &LevelAnalysis| PredictedTraffic {
+            misses: level.counts.misses,
+            bytes: level.counts.bytes_in + level.counts.bytes_out,
+            streamed_bytes: level.regions[OPERANDS..].iter().map(bytes).sum(),
+        };
+        Ok(tracer.finish()?.levels.iter().map(traffic).collect())
     }
 }
 
-impl PredictedTraffic {
-    pub const NONE: Self = Self { misses: 0, bytes: 0, streamed_bytes: 0 };
-
-    /// `self + other · times`, and no less than nothing.
-    pub fn plus(self, other: Self, times: f64) -> Self {
-        let sum = |own: u64, other: u64| (own as f64 + other as f64 * times).round() as u64;
-        Self {
-            misses: sum(self.misses, other.misses),
-            bytes: sum(self.bytes, other.bytes),
-            streamed_bytes: sum(self.streamed_bytes, other.streamed_bytes),
-        }
-    }
+/// Computes `own + other · times` for each level. A negative result counts as zero.
+pub fn plus(own: Vec<PredictedTraffic>, other: &[PredictedTraffic], times: f64) -> Vec<PredictedTraffic> {
+    let sum = |own: u64, other: u64| (own as f64 + other as f64 * times).round() as u64;
+    let level = |(own, other): (PredictedTraffic, &PredictedTraffic)| PredictedTraffic {
+        misses: sum(own.misses, other.misses),
+        bytes: sum(own.bytes, other.bytes),
+        streamed_bytes: sum(own.streamed_bytes, other.streamed_bytes),
+    };
+    own.into_iter().zip(other).map(level).collect()
 }

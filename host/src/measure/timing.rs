@@ -1,11 +1,11 @@
-//! The best time of many.
+//! Timing by the best of many runs.
 //!
 //! A machine's speed drifts, so contestants take turns over several rounds. Noise only ever adds time, so the best
 //! time is the one that repeats.
 
 use std::time::{Duration, Instant};
 
-use super::Result;
+use super::error::Result;
 
 /// The seconds that `job` takes.
 pub fn seconds(job: impl FnOnce() -> Result) -> Result<f64> {
@@ -35,7 +35,7 @@ pub struct Best {
 impl Best {
     pub const UNTIMED: Self = Self { seconds: f64::INFINITY, spent: Duration::ZERO };
 
-    /// Whether it has had less than `allowance` in all rounds together.
+    /// Whether it needs more samples, because it has run for less than `allowance` in all rounds together.
     pub fn is_due(&self, allowance: Duration) -> bool {
         self.spent < allowance || self.seconds.is_infinite()
     }

@@ -1,55 +1,79 @@
-//! A benchmark as text.
+//! The result of `bench`.
 
-use std::fmt::{self, Display, Formatter};
-
-use super::table::{Table, thousands};
+use super::document::{Document, Report, Section, Topic};
 use crate::measure::results::{Bench, HostDescription, Roofline, Run, Variant};
+use crate::table::{Table, binary_size, thousands};
 
-impl Display for HostDescription {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {}", self.cpu, self.system)?;
-        for cache in &self.caches {
-            write!(f, ", {} {} KiB", cache.name, thousands(cache.bytes as u64 >> 10))?;
-        }
-        write!(f, "\nBack end {}, built by {}", self.backend, self.compiler)
-    }
+pub const LADDER: Topic = Topic {
+    heading: "The ladder of kernels",
+    lead: "Every kernel does the same arithmetic. They differ in the order in which they visit memory, and in what \
+           they keep in registers.",
+};
+pub const SIZES: Topic = Topic {
+    heading: "Sizes and padding",
+    lead: "When a row's length is a large power of two, the entries of a column fall into few sets of the cache and \
+           evict each other. A line of padding after each row spreads them out. Each chart has its own scale.",
+};
+pub const TILES: Topic = Topic {
+    heading: "Tile sweep",
+    lead: "A small tile spends its time on loop overhead and reloads, and a large one no longer fits in the cache.",
+};
+pub const TRANSPOSES: Topic = Topic {
+    heading: "Transposes",
+    lead: "A transpose moves the same bytes as memcpy, in a harder order. Bytes read and bytes written both count.",
+};
+pub const ROOFLINE: Topic = Topic {
+    heading: "Roofline",
+    lead: "A kernel can't be faster than the peak, or than a level's bandwidth times the flops that the kernel does for \
+           each byte from that level. The first chart assumes that each operand moves once. The others place each \
+           kernel by its simulated traffic, and a kernel near a slope is limited by that level.",
+};
+const METHOD: Topic = Topic { heading: "Method", lead: "How the figures were made, and what they leave out." };
+
+pub fn add_machine(document: &mut Document, machine: &HostDescription) {
+    document.fact("system", &machine.system);
+    machine.caches.iter().for_each(|cache| document.fact(&cache.name, binary_size(cache.bytes as u64)));
 }
 
-impl Display for Bench {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}\nPeak of one core: {:.1} GFLOP/s", self.machine, self.peak_gflops)?;
-        writeln!(f, "\nThe ladder at n = {}, in GFLOP/s\n{}", self.focus, self.ladder())?;
+impl Report for Bench {
+    fn document(&self) -> Document {
+        let (machine, focus) = (&self.machine, self.focus);
+        let mut document = Document::new("bench", &machine.cpu);
+        add_machine(&mut document, machine);
+        document.fact("peak", format!("{:.1} GFLOP/s on one core, in f64", self.peak_gflops));
+        add_grid(document.section(LADDER), format!("GFLOP/s at n = {focus}:"), self.ladder());
 
         let sized = || self.runs.iter().filter(|run| matches!(run.variant, Variant::Plain | Variant::Padded));
-        let by_size = |figure: &dyn Fn(&Run) -> Option<String>| {
-            grid(sized().filter_map(|run| Some((run.kernel, size(run.n, !run.default), figure(run)?))))
+        let by_size = |figure: &dyn Fn(&Run) -> Option<String>| -> Vec<Cell> {
+            sized().filter_map(|run| Some((run.kernel, size(run.n, !run.default), figure(run)?))).collect()
         };
-        let legend = if sized().all(|run| run.default) { "" } else { " (+ has a line of padding after each row)" };
-        if sized().any(|run| run.n != self.focus || !run.default) {
-            section(f, &format!("GFLOP/s by size{legend}"), by_size(&|run| Some(figure(run.gflops))))?;
+        let section = document.section(SIZES);
+        if sized().any(|run| run.n != focus || !run.default) {
+            let legend = if sized().all(|run| run.default) { "" } else { " (+ has a line of padding after each row)" };
+            add_grid(section, format!("GFLOP/s by size{legend}:"), by_size(&|run| Some(figure(run.gflops))));
         }
-        if sized().all(|run| !run.predicted.is_empty()) {
-            for (depth, cache) in self.machine.caches.iter().enumerate() {
-                let rate = |run: &Run| Some(1e3 * run.predicted.get(depth)?.misses as f64 / (run.n as f64).powi(3));
-                let title = format!("Predicted {} misses for each 1,000 multiply-adds", cache.name);
-                section(f, &title, by_size(&|run| rate(run).map(figure)))?;
-            }
+        for (depth, cache) in machine.caches.iter().enumerate().filter(|_| sized().all(|run| !run.predicted.is_empty()))
+        {
+            let rate = |run: &Run| Some(figure(1e3 * run.predicted.get(depth)?.misses as f64 / (run.n as f64).powi(3)));
+            add_grid(section, format!("Predicted {} misses for each 1,000 multiply-adds:", cache.name), by_size(&rate));
         }
 
         let swept = self.tile_sweep.iter().map(|point| (point.kernel, point.tile.to_string(), figure(point.gflops)));
-        section(f, &format!("GFLOP/s by the side of a run-time tile, at n = {}", self.focus), grid(swept))?;
+        add_grid(document.section(TILES), format!("GFLOP/s by the side of the tile, at n = {focus}:"), swept);
         let moved =
             self.transposes.iter().map(|run| (run.kernel, size(run.n, run.padded), figure(run.gigabytes_per_second)));
-        section(f, "Transposes, in GB/s read and written", grid(moved))?;
-        if let Some(roofline) = &self.roofline {
-            write_roofline(f, roofline, self.focus)?;
-        }
-        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))
+        add_grid(document.section(TRANSPOSES), "GB/s read and written, by size:".into(), moved);
+        self.roofline.iter().for_each(|roofline| add_roofline(document.section(ROOFLINE), roofline, focus));
+
+        let section = document.section(METHOD);
+        section.note(format!("Back end {}, built by {}.", machine.backend, machine.compiler));
+        self.notes.iter().for_each(|note| section.note(note));
+        document
     }
 }
 
 impl Bench {
-    fn ladder(&self) -> Table {
+    fn ladder(&self) -> Vec<Cell> {
         let mut cells = Vec::new();
         for run in self.runs.iter().filter(|run| run.n == self.focus) {
             let column = match run.variant {
@@ -77,17 +101,18 @@ impl Bench {
             ];
             cells.extend(events.iter().filter_map(|&(name, count)| Some((run.kernel, name.into(), thousands(count?)))));
         }
-        grid(cells.into_iter()).unwrap_or_else(|| Table::new(["kernel"]))
+        cells
     }
 }
 
-fn write_roofline(f: &mut Formatter<'_>, roofline: &Roofline, n: usize) -> fmt::Result {
+fn add_roofline(section: &mut Section, roofline: &Roofline, n: usize) {
     let mut ceilings = Table::new(["triad in", "KiB", "GB/s"]);
     for level in &roofline.bandwidths {
         let kibibytes = thousands(level.working_set_bytes as u64 >> 10);
         ceilings.row([level.level.clone(), kibibytes, figure(level.gigabytes_per_second)]);
     }
-    writeln!(f, "Ceilings: one chain of multiply-adds does {} GFLOP/s\n{ceilings}", figure(roofline.chain_gflops))?;
+    section.table(ceilings);
+    section.note(format!("One chain of dependent multiply-adds reaches {} GFLOP/s.", figure(roofline.chain_gflops)));
 
     let mut cells = Vec::new();
     for points in roofline.points.chunk_by(|first, second| first.kernel == second.kernel) {
@@ -103,28 +128,28 @@ fn write_roofline(f: &mut Formatter<'_>, roofline: &Roofline, n: usize) -> fmt::
         }
     }
     let ideal = figure(roofline.ideal_intensity);
-    let title =
-        format!("Roofline at n = {n}: flops for each simulated byte that a level serves; the ideal n/16 is {ideal}");
-    section(f, &title, grid(cells.into_iter()))
+    let caption =
+        format!("Flops for each simulated byte that a level serves, at n = {n}. The ideal, n/16, is {ideal}:");
+    add_grid(section, caption, cells);
 }
 
-fn section(f: &mut Formatter<'_>, title: &str, table: Option<Table>) -> fmt::Result {
-    table.map_or(Ok(()), |table| writeln!(f, "{title}\n{table}"))
-}
+/// A kernel, the heading of a column, and the text that belongs where they meet.
+type Cell = (&'static str, String, String);
 
-/// Arranges cells by their kernel and their column, each in the order of first mention. `None` without cells.
-fn grid(cells: impl Iterator<Item = (&'static str, String, String)>) -> Option<Table> {
-    let (mut header, mut rows) = (vec!["kernel".to_owned()], Vec::<Vec<String>>::new());
+/// Adds a table of the cells, if there are any. Rows and columns come in the order in which they are first mentioned.
+fn add_grid(section: &mut Section, caption: String, cells: impl IntoIterator<Item = Cell>) {
+    let mut table = Table::new(["kernel"]);
     for (kernel, column, cell) in cells {
-        let column = place(&mut header, |name| *name == column, || column.clone());
-        let row = place(&mut rows, |row| row[0] == kernel, || vec![kernel.into()]);
-        let row = &mut rows[row];
+        let column = place(&mut table.header, |name| *name == column, || column.clone());
+        let row = place(&mut table.body, |row| row[0] == kernel, || vec![kernel.into()]);
+        let row = &mut table.body[row];
         row.resize(row.len().max(column + 1), String::new());
         row[column] = cell;
     }
-    let mut table = (!rows.is_empty()).then(|| Table::new(header))?;
-    rows.into_iter().for_each(|row| table.row(row));
-    Some(table)
+    if !table.body.is_empty() {
+        section.note(caption);
+        section.table(table);
+    }
 }
 
 /// The index of the wanted item, which is added if need be.
@@ -139,7 +164,7 @@ fn size(n: usize, padded: bool) -> String {
     format!("{n}{}", if padded { "+" } else { "" })
 }
 
-/// With two or three digits that matter.
+/// Formats a measurement with two or three significant digits.
 pub(super) fn figure(value: f64) -> String {
     let decimals = [100.0, 1.0, 0.1].iter().filter(|&&limit| value < limit).count();
     format!("{value:.decimals$}")

@@ -1,106 +1,131 @@
-//! Kernels on hardware caches, as tables and as JSON.
+//! The result of `sim --cache`.
 
-use std::io::{self, Write};
+use serde::Serialize;
 
-use serde_json::{Value, json};
-use tilewright_core::matrix::Storage;
-
-use super::levels::{self, CLASS_COLUMNS, COUNT_COLUMNS, REGION_COLUMNS};
+use super::document::{Document, Report, Topic};
+use super::levels::{self, Breakdown, CAUSES, LevelReport};
 use super::studies::{self, Studied};
-use super::table::{Table, ratio, thousands};
+use crate::analysis::{Analysis, LevelAnalysis, MissClasses, level_name};
+use crate::table::{Table, ratio, thousands};
+use crate::workload::experiment::Experiment;
 use crate::workload::hardware::HardwareRun;
-use crate::workload::job::Problem;
 use crate::workload::levels::Levels;
 
-fn studied(run: &HardwareRun) -> Studied<'_> {
-    Studied::new(run.kernel.name(), &run.analysis)
+pub const TRAFFIC: Topic = Topic {
+    heading: "Traffic",
+    lead: "The bytes that each level reads from the level below and writes to it. The compulsory traffic reads every \
+           operand once and writes the result once.",
+};
+pub const OPERANDS: Topic = Topic {
+    heading: "Misses by operand",
+    lead: "A map shows how often the line that holds each entry missed. Once is the least possible, and a brighter \
+           line was evicted and fetched again. A long vector is wrapped into rows, and a large operand is averaged \
+           into at most 64 cells a side.",
+};
+
+#[derive(Serialize)]
+pub struct HardwareReport<'a> {
+    #[serde(skip)]
+    experiment: &'a Experiment,
+    #[serde(skip)]
+    pub caches: &'a Levels,
+    /// There is at least one.
+    pub runs: Vec<RunReport<'a>>,
 }
 
-pub fn json(asked: &Levels, runs: &[HardwareRun]) -> Value {
-    let run_json = |run: &HardwareRun| {
-        let mut levels = levels::json(asked, &run.analysis, "operands");
-        for (object, level) in levels.iter_mut().zip(&run.analysis.levels) {
-            object["compulsory_bytes"] =
-                (run.workload.traffic(level).compulsory_words * u64::from(run.workload.word_bytes)).into();
-        }
-        let mut object = json!({ "kernel": run.kernel.name(), "tile": run.workload.tile_text(), "levels": levels });
-        if let Some(trial) = &run.padding {
-            object["padding"] =
-                json!({ "pad": trial.pad, "misses": trial.misses, "recommended": trial.helps.is_some() });
-        }
-        studies::json(&studied(run)).into_iter().for_each(|(key, value)| object[key] = value);
-        object
-    };
-    json!({ "runs": runs.iter().map(run_json).collect::<Value>() })
+#[derive(Serialize)]
+pub struct RunReport<'a> {
+    #[serde(skip)]
+    pub source: &'a HardwareRun,
+    pub kernel: &'static str,
+    tile: Option<String>,
+    pub levels: Vec<LevelReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    padding: Option<Padding<'a>>,
+    #[serde(flatten)]
+    pub studied: Studied<'a>,
 }
 
-pub fn write(out: &mut impl Write, problem: Problem, asked: &Levels, runs: &[HardwareRun]) -> io::Result<()> {
-    let Some(first) = runs.first() else { return Ok(()) };
-    writeln!(out, "{problem}, {}-byte elements, {}", first.workload.word_bytes, storage_text(first.workload.storage))?;
-    levels::write_caches(out, asked)?;
-    write!(out, "\n{}", comparison(runs))?;
+#[derive(Serialize)]
+struct Padding<'a> {
+    pad: usize,
+    misses: &'a [u64],
+    recommended: bool,
+}
 
-    let mut operands = Table::new(["kernel", "level", "operand"].into_iter().chain(REGION_COLUMNS)).label_columns(3);
-    let mut classes = Table::new(["kernel", "level"].into_iter().chain(CLASS_COLUMNS)).label_columns(2);
-    for run in runs {
-        let kernel = || std::iter::once(run.kernel.name().to_owned());
-        levels::region_rows(&run.analysis).for_each(|row| operands.row(kernel().chain(row)));
-        for (depth, level) in run.analysis.levels.iter().enumerate() {
-            classes.row(kernel().chain([levels::name(depth)]).chain(levels::class_cells(level).into_iter().flatten()));
-        }
+impl<'a> HardwareReport<'a> {
+    pub fn new(experiment: &'a Experiment, caches: &'a Levels, runs: &'a [HardwareRun]) -> Self {
+        let report = |source @ HardwareRun { kernel, workload, analysis, padding }: &'a HardwareRun| {
+            let mut levels = levels::reports(caches, analysis, Breakdown::Operands);
+            for (report, level) in levels.iter_mut().zip(&analysis.levels) {
+                report.compulsory_bytes =
+                    Some(workload.traffic(level).compulsory_words * u64::from(workload.word_bytes));
+            }
+            let padding = padding.as_ref().map(|trial| Padding {
+                pad: trial.pad,
+                misses: &trial.misses,
+                recommended: trial.helps.is_some(),
+            });
+            let (kernel, tile) = (kernel.name(), workload.tile_text());
+            RunReport { source, kernel, tile, levels, padding, studied: Studied::new(kernel, analysis) }
+        };
+        Self { experiment, caches, runs: runs.iter().map(report).collect() }
     }
-    write!(out, "\n{operands}")?;
-    if first.analysis.levels[0].classes.is_some() {
-        write!(out, "\n{classes}")?;
-        runs.iter().try_for_each(|run| write_advice(out, run))?;
-    }
-    studies::write(out, &runs.iter().map(studied).collect::<Vec<_>>())
-}
 
-pub fn storage_text(storage: Storage) -> String {
-    let padded = |order: &str, pad| if pad == 0 { order.to_owned() } else { format!("{order} with {pad} of padding") };
-    match storage {
-        Storage::RowMajor { pad } => padded("row-major", pad),
-        Storage::ColMajor { pad } => padded("column-major", pad),
-        Storage::TileMajor { side } => format!("stored in tiles of {side}"),
-        other => format!("{other:?}"),
-    }
-}
-
-fn comparison(runs: &[HardwareRun]) -> Table {
-    let header = ["kernel", "tile", "level"].into_iter().chain(COUNT_COLUMNS).chain(["vs best", "vs compulsory"]);
-    let mut table = Table::new(header).label_columns(3);
-    let traffic = |run: &HardwareRun, depth: usize| run.workload.traffic(&run.analysis.levels[depth]);
-    for run in runs {
-        for (depth, level) in run.analysis.levels.iter().enumerate() {
-            let (own, best) =
-                (traffic(run, depth), runs.iter().map(|run| traffic(run, depth).words).min().unwrap_or(0));
-            let labels = [
-                run.kernel.name().to_owned(),
-                run.workload.tile_text().unwrap_or_else(|| "-".into()),
-                levels::name(depth),
-            ];
-            let ratios = [ratio(own.words, best), ratio(own.words, own.compulsory_words)];
-            table.row(labels.into_iter().chain(levels::count_cells(level)).chain(ratios));
+    fn comparison(&self) -> Table {
+        let counts = LevelAnalysis::COUNT_HEADINGS;
+        let mut table =
+            Table::new(["kernel", "tile", "level"].into_iter().chain(counts).chain(["vs best", "vs compulsory"]));
+        let traffic = |run: &RunReport, depth: usize| run.source.workload.traffic(&run.source.analysis.levels[depth]);
+        for run in &self.runs {
+            for (depth, level) in run.source.analysis.levels.iter().enumerate() {
+                let best = self.runs.iter().map(|run| traffic(run, depth).words).min().unwrap_or(0);
+                let own = traffic(run, depth);
+                let labels = [run.kernel.into(), run.tile.as_deref().unwrap_or("-").into(), level_name(depth)];
+                let ratios = [best, own.compulsory_words].map(|unit| ratio(own.words, unit));
+                table.row(labels.into_iter().chain(level.count_cells()).chain(ratios));
+            }
         }
+        table.label_columns(3)
     }
-    table
 }
 
-fn write_advice(out: &mut impl Write, run: &HardwareRun) -> io::Result<()> {
-    let Some(trial) = &run.padding else { return Ok(()) };
-    let (kernel, depth) = (run.kernel.name(), trial.helps.unwrap_or(0));
+impl Report for HardwareReport<'_> {
+    fn document(&self) -> Document {
+        let mut document = Document::new("sim", format!("{} on simulated caches", self.experiment.problem));
+        levels::add_caches(&mut document, self.caches);
+        document.fact("elements", format!("{} bytes", self.runs[0].source.workload.word_bytes));
+        levels::add_settings(&mut document, self.experiment);
+        document.section(TRAFFIC).table(self.comparison());
+
+        let mut operands = Table::new(["kernel", "level", "operand"].into_iter().chain(Analysis::REGION_HEADINGS));
+        let mut causes = Table::new(["kernel", "level"].into_iter().chain(MissClasses::HEADINGS));
+        for RunReport { kernel, source: HardwareRun { analysis, .. }, .. } in &self.runs {
+            analysis.region_rows().for_each(|row| operands.row([kernel.to_string()].into_iter().chain(row)));
+            for (depth, classes) in analysis.levels.iter().filter_map(|level| level.classes).enumerate() {
+                causes.row([kernel.to_string(), level_name(depth)].into_iter().chain(classes.counts().map(thousands)));
+            }
+        }
+        document.section(OPERANDS).table(operands.label_columns(3));
+        if !causes.body.is_empty() {
+            let section = document.section(CAUSES);
+            section.table(causes.label_columns(2));
+            self.runs.iter().filter_map(|run| advice(run.source)).for_each(|advice| section.note(advice));
+        }
+        studies::add(&mut document, &self.runs.iter().map(|run| &run.studied).collect::<Vec<_>>());
+        document
+    }
+}
+
+fn advice(run: &HardwareRun) -> Option<String> {
+    let trial = run.padding.as_ref()?;
+    let (kernel, pad, depth) = (run.kernel.name(), trial.pad, trial.helps.unwrap_or(0));
     let (before, after) = (thousands(run.analysis.levels[depth].counts.misses), thousands(trial.misses[depth]));
-    let level = levels::name(depth);
-    match trial.helps {
-        Some(_) => writeln!(
-            out,
-            "\n{kernel}: --pad {} is recommended. It cuts {level}'s misses from {before} to {after}.",
-            trial.pad
+    let level = level_name(depth);
+    Some(match trial.helps {
+        Some(_) => format!("{kernel}: --pad {pad} is recommended. It cuts {level}'s misses from {before} to {after}."),
+        None => format!(
+            "{kernel}: a line of padding would leave {level} with {after} misses, which saves less than a fifth."
         ),
-        None => writeln!(
-            out,
-            "\n{kernel}: a line of padding would leave {level} with {after} misses, which saves less than a fifth."
-        ),
-    }
+    })
 }

@@ -1,175 +1,230 @@
-//! Laboratory runs as tables and as JSON.
+//! The result of `sim` in the laboratory.
 
-use std::io::{self, Write};
-use std::ops::Range;
-
-use serde_json::{Map, Value, json};
-use tilewright_core::cache::{Counters, Resident};
+use serde::Serialize;
+use tilewright_core::cache::Counters;
 use tilewright_core::lab::Setup;
 
+use super::document::{Document, Report, Topic};
+use super::levels;
 use super::studies::{self, Studied};
-use super::table::{Table, ratio, thousands};
+use crate::table::{Table, ratio, thousands};
+use crate::workload::experiment::Experiment;
 use crate::workload::job::Problem;
 use crate::workload::laboratory::{LabRun, Step, WORD_BYTES};
 
-/// A result with more entries than this is left to `--json`.
+/// A result with more entries than this is shown only by `--json`.
 const SHOWN_ENTRIES: usize = 64;
 
-/// The eight counters, as scripts know them.
-pub fn named(counters: Counters) -> [(&'static str, u64); 8] {
-    [
-        ("accesses", counters.accesses),
-        ("hits", counters.hits),
-        ("reads", counters.reads),
-        ("eviction_writes", counters.eviction_writes),
-        ("flush_writes", counters.flush_writes),
-        ("transfers", counters.transfers()),
-        ("evictions", counters.evictions),
-        ("peak_lines", counters.peak_lines),
-    ]
+pub const TRANSFERS: Topic = Topic {
+    heading: "Traffic",
+    lead: "The lines that move between the cache and memory. The compulsory traffic reads every operand once and writes \
+           the result once.",
+};
+const STEPS: Topic = Topic { heading: "Steps", lead: "The counters, the result and the cache after each tile." };
+
+/// The laboratory's eight counters.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct LabCounts {
+    accesses: u64,
+    hits: u64,
+    pub reads: u64,
+    pub eviction_writes: u64,
+    pub flush_writes: u64,
+    pub transfers: u64,
+    evictions: u64,
+    peak_lines: u64,
 }
 
-fn counters_json(counters: Counters) -> impl Iterator<Item = (String, Value)> {
-    named(counters).into_iter().map(|(name, count)| (name.to_owned(), count.into()))
-}
-
-fn studied(run: &LabRun) -> Studied<'_> {
-    Studied {
-        name: run.kernel.name(),
-        line_bytes: run.job.setup.line_words as u64 * u64::from(WORD_BYTES),
-        lines: run.job.setup.frames,
-        misses: run.outcome.counters.misses(),
-        miss_curve: run.outcome.miss_curve.as_ref(),
-        optimal_misses: run.outcome.optimal_misses,
+impl From<Counters> for LabCounts {
+    fn from(counters: Counters) -> Self {
+        let Counters { accesses, hits, reads, eviction_writes, flush_writes, evictions, peak_lines, .. } = counters;
+        let transfers = counters.transfers();
+        Self { accesses, hits, reads, eviction_writes, flush_writes, transfers, evictions, peak_lines }
     }
 }
 
-fn compulsory(run: &LabRun) -> u64 {
-    run.job.job.compulsory_transfers(run.job.setup.line_words).unwrap_or(0)
+impl LabCounts {
+    pub const HEADINGS: [&str; 8] =
+        ["accesses", "hits", "reads", "eviction_writes", "flush_writes", "transfers", "evictions", "peak_lines"];
+
+    /// The counts in the order of [`Self::HEADINGS`].
+    pub fn cells(self) -> [u64; 8] {
+        let Self { accesses, hits, reads, eviction_writes, flush_writes, transfers, evictions, peak_lines } = self;
+        [accesses, hits, reads, eviction_writes, flush_writes, transfers, evictions, peak_lines]
+    }
 }
 
-pub fn json(runs: &[LabRun]) -> Value {
-    let run_json = |run: &LabRun| {
-        let outcome = &run.outcome;
-        let mut object = Map::from_iter([("kernel".to_owned(), run.kernel.name().into())]);
-        object.extend(counters_json(outcome.counters));
-        let mut add = |key: &str, value| object.insert(key.to_owned(), value);
-        add("compulsory_transfers", compulsory(run).into());
-        add("tile", json!(run.job.job.tile_text()));
-        add("digest", outcome.digest.to_string().into());
-        add("values", json!(outcome.values));
-        if let Some(order) = &outcome.order {
-            add("calls", outcome.recursion.calls.into());
-            add("max_depth", outcome.recursion.max_depth.into());
-            add("order", json!(order));
+#[derive(Serialize)]
+pub struct LabReport<'a> {
+    /// The settings that the user chose. The worked examples have none.
+    #[serde(skip)]
+    experiment: Option<&'a Experiment>,
+    /// There is at least one.
+    pub runs: Vec<RunReport<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct RunReport<'a> {
+    #[serde(skip)]
+    pub source: &'a LabRun,
+    pub kernel: &'static str,
+    #[serde(flatten)]
+    pub counts: LabCounts,
+    pub compulsory_transfers: u64,
+    tile: Option<String>,
+    digest: String,
+    values: &'a [i64],
+    #[serde(flatten)]
+    walk: Option<Walk<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<Vec<StepReport<'a>>>,
+    #[serde(flatten)]
+    pub studied: Studied<'a>,
+}
+
+/// How a transpose went through its source.
+#[derive(Serialize)]
+struct Walk<'a> {
+    calls: u64,
+    max_depth: u64,
+    order: &'a [usize],
+}
+
+#[derive(Serialize)]
+struct StepReport<'a> {
+    rows: [usize; 2],
+    inner: [usize; 2],
+    cols: [usize; 2],
+    partial: &'a [Vec<i64>],
+    resident: Vec<ResidentLine>,
+    #[serde(flatten)]
+    counts: LabCounts,
+}
+
+#[derive(Serialize)]
+struct ResidentLine {
+    line: u64,
+    dirty: bool,
+}
+
+impl<'a> StepReport<'a> {
+    fn new(Step { tile, partial, counters, residents }: &'a Step) -> Self {
+        let [rows, inner, cols] = [tile.rows(), tile.inner(), tile.cols()].map(|range| [range.start, range.end]);
+        let resident = residents.iter().map(|each| ResidentLine { line: each.line, dirty: each.dirty }).collect();
+        Self { rows, inner, cols, partial, resident, counts: (*counters).into() }
+    }
+}
+
+impl<'a> RunReport<'a> {
+    fn new(source @ LabRun { kernel, job, outcome, steps }: &'a LabRun) -> Self {
+        let (calls, max_depth) = (outcome.recursion.calls, outcome.recursion.max_depth as u64);
+        Self {
+            source,
+            kernel: kernel.name(),
+            counts: outcome.counters.into(),
+            compulsory_transfers: job.job.compulsory_transfers(job.setup.line_words).unwrap_or(0),
+            tile: job.job.tile_text(),
+            digest: outcome.digest.to_string(),
+            values: &outcome.values,
+            walk: outcome.order.as_deref().map(|order| Walk { calls, max_depth, order }),
+            steps: steps.as_ref().map(|steps| steps.iter().map(StepReport::new).collect()),
+            studied: Studied {
+                name: kernel.name(),
+                line_bytes: job.setup.line_words as u64 * u64::from(WORD_BYTES),
+                lines: job.setup.frames,
+                misses: outcome.counters.misses(),
+                miss_curve: outcome.miss_curve.as_ref(),
+                optimal_misses: outcome.optimal_misses,
+            },
         }
-        if let Some(steps) = &run.steps {
-            add("steps", steps.iter().map(step_json).collect());
+    }
+}
+
+impl<'a> LabReport<'a> {
+    pub fn new(experiment: Option<&'a Experiment>, runs: &'a [LabRun]) -> Self {
+        Self { experiment, runs: runs.iter().map(RunReport::new).collect() }
+    }
+
+    pub fn problem(&self) -> Problem {
+        self.runs[0].source.job.job.problem()
+    }
+
+    fn comparison(&self) -> Table {
+        let walk = ["calls", "max_depth"].into_iter().filter(|_| self.runs[0].walk.is_some());
+        let header = ["kernel", "tile"].into_iter().chain(LabCounts::HEADINGS).chain(walk);
+        let mut table = Table::new(header.chain(["vs best", "compulsory", "vs compulsory"])).label_columns(2);
+        let best = self.runs.iter().map(|run| run.counts.transfers).min().unwrap_or(0);
+        for RunReport { kernel, tile, counts, walk, compulsory_transfers: least, .. } in &self.runs {
+            let figures = counts.cells().into_iter().chain(walk.iter().flat_map(|walk| [walk.calls, walk.max_depth]));
+            let bounds = [ratio(counts.transfers, best), thousands(*least), ratio(counts.transfers, *least)];
+            let labels = [kernel, tile.as_deref().unwrap_or("-")].map(String::from);
+            table.row(labels.into_iter().chain(figures.map(thousands)).chain(bounds));
         }
-        object.extend(studies::json(&studied(run)));
-        Value::Object(object)
-    };
-    json!({ "runs": runs.iter().map(run_json).collect::<Value>() })
-}
+        table
+    }
 
-fn step_json(step: &Step) -> Value {
-    let bounds = |range: Range<usize>| json!([range.start, range.end]);
-    let resident = |resident: &Resident| json!({ "line": resident.line, "dirty": resident.dirty });
-    let mut object = json!({
-        "rows": bounds(step.tile.rows()),
-        "inner": bounds(step.tile.inner()),
-        "cols": bounds(step.tile.cols()),
-        "partial": step.partial,
-        "resident": step.residents.iter().map(resident).collect::<Value>(),
-    });
-    counters_json(step.counters).for_each(|(name, count)| object[name] = count);
-    object
-}
-
-pub fn write(out: &mut impl Write, runs: &[LabRun]) -> io::Result<()> {
-    let Some(first) = runs.first() else { return Ok(()) };
-    let (problem, Setup { line_words, frames, .. }) = (first.job.job.problem(), first.job.setup);
-    let bytes = thousands((line_words * frames) as u64 * u64::from(WORD_BYTES));
-    writeln!(out, "{problem} in the laboratory: {frames} frames of {line_words} words ({bytes} bytes)\n")?;
-    for run in runs {
-        if let Some(steps) = &run.steps {
-            writeln!(out, "{}, after each tile:\n{}", run.kernel.name(), steps_table(problem, steps))?;
+    fn result(&self) -> String {
+        let values = self.runs[0].values;
+        let agreement = match self.runs.len() {
+            1 => "",
+            _ if self.runs.iter().all(|run| run.values == values) => "The kernels' results are equal. ",
+            _ => "The kernels' results DIFFER. ",
+        };
+        let (name, cols) = match self.problem() {
+            Problem::Matmul(shape) => ("C", shape.cols),
+            Problem::Transpose(size) => ("Aᵀ", size.rows),
+            Problem::AxpyDot(_) => ("z·z", 1),
+        };
+        match values.len() {
+            0 => format!("{agreement}{name} = (empty)"),
+            1..=SHOWN_ENTRIES => format!("{agreement}{name} = {}", matrix_text(values.chunks(cols))),
+            count => format!("{agreement}--json lists the {} entries of {name}.", thousands(count as u64)),
         }
     }
-    writeln!(out, "{}", comparison(runs))?;
-    write_result(out, runs, first)?;
-    studies::write(out, &runs.iter().map(studied).collect::<Vec<_>>())
 }
 
-fn comparison(runs: &[LabRun]) -> Table {
-    let transposes = runs.iter().any(|run| run.outcome.order.is_some());
-    let counters = named(Counters::default()).map(|(name, _)| name);
-    let recursion = ["calls", "max_depth"].into_iter().filter(|_| transposes);
-    let header = ["kernel", "tile"].into_iter().chain(counters).chain(recursion).chain([
-        "vs best",
-        "compulsory",
-        "vs compulsory",
-    ]);
-    let mut table = Table::new(header).label_columns(2);
-    let best = runs.iter().map(|run| run.outcome.counters.transfers()).min().unwrap_or(0);
-    for run in runs {
-        let (counters, recursion) = (run.outcome.counters, run.outcome.recursion);
-        let mut row = vec![run.kernel.name().to_owned(), run.job.job.tile_text().unwrap_or_else(|| "-".into())];
-        row.extend(named(counters).map(|(_, count)| thousands(count)));
-        row.extend([recursion.calls, recursion.max_depth as u64].map(thousands).into_iter().filter(|_| transposes));
-        row.extend([
-            ratio(counters.transfers(), best),
-            thousands(compulsory(run)),
-            ratio(counters.transfers(), compulsory(run)),
-        ]);
-        table.row(row);
+impl Report for LabReport<'_> {
+    fn document(&self) -> Document {
+        let mut document = Document::new("sim", format!("{} in the laboratory", self.problem()));
+        let Setup { line_words, frames, .. } = self.runs[0].source.job.setup;
+        let bytes = thousands((line_words * frames) as u64 * u64::from(WORD_BYTES));
+        document.fact("cache", format!("{frames} frames of {line_words} words ({bytes} bytes)"));
+        document.fact("policy", "fully associative, LRU, write-back");
+        self.experiment.iter().for_each(|experiment| levels::add_settings(&mut document, experiment));
+        for (run, steps) in self.runs.iter().filter_map(|run| Some((run, run.steps.as_ref()?))) {
+            let section = document.section(STEPS);
+            section.note(format!("{}, after each tile:", run.kernel));
+            section.table(steps_table(self.problem(), steps));
+        }
+        let section = document.section(TRANSFERS);
+        section.table(self.comparison());
+        section.note(self.result());
+        studies::add(&mut document, &self.runs.iter().map(|run| &run.studied).collect::<Vec<_>>());
+        document
     }
-    table
 }
 
-fn write_result(out: &mut impl Write, runs: &[LabRun], first: &LabRun) -> io::Result<()> {
-    let values = &first.outcome.values;
-    if runs.len() > 1 {
-        let agree = runs.iter().all(|run| run.outcome.values == *values);
-        write!(out, "The kernels' results {}. ", if agree { "are equal" } else { "DIFFER" })?;
-    }
-    let (name, cols) = match first.job.job.problem() {
-        Problem::Matmul(shape) => ("C", shape.cols),
-        Problem::Transpose(size) => ("Aᵀ", size.rows),
-        Problem::AxpyDot(_) => ("z·z", 1),
-    };
-    if values.len() > SHOWN_ENTRIES {
-        return writeln!(out, "--json lists the {} entries of {name}.", thousands(values.len() as u64));
-    }
-    writeln!(out, "{name} = {}", if values.is_empty() { "(empty)".into() } else { matrix_text(values.chunks(cols)) })
-}
-
-/// `1 2 / 3 4`.
+/// Writes a matrix on one line, such as `1 2 / 3 4`.
 fn matrix_text<'a>(rows: impl Iterator<Item = &'a [i64]>) -> String {
     rows.map(|row| row.iter().map(i64::to_string).collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join(" / ")
 }
 
-fn steps_table(problem: Problem, steps: &[Step]) -> Table {
+fn steps_table(problem: Problem, steps: &[StepReport<'_>]) -> Table {
     let counters = ["accesses", "hits", "reads", "eviction_writes", "evictions"];
     let lists = ["partial result", "resident lines, oldest first (* dirty)"];
     let mut table =
         Table::new(["tile", "bounds"].into_iter().chain(counters).chain(lists)).label_columns(2).trailing_labels(2);
-    for (number, step) in (1..).zip(steps) {
-        let (tile, counters) = (step.tile, step.counters);
+    for (number, step @ StepReport { counts, .. }) in (1..).zip(steps) {
+        let [i, k, j] = [step.rows, step.inner, step.cols].map(|[start, end]| format!("{start}..{end}"));
         let bounds = match problem {
-            Problem::Matmul(_) => format!("i={:?} k={:?} j={:?}", tile.rows(), tile.inner(), tile.cols()),
-            Problem::Transpose(_) => format!("i={:?} j={:?}", tile.rows(), tile.cols()),
-            Problem::AxpyDot(_) => format!("i={:?}", tile.cols()),
+            Problem::Matmul(_) => format!("i={i} k={k} j={j}"),
+            Problem::Transpose(_) => format!("i={i} j={j}"),
+            Problem::AxpyDot(_) => format!("i={j}"),
         };
-        let resident = |resident: &Resident| format!("{}{}", resident.line, if resident.dirty { "*" } else { "" });
-        let mut row = vec![thousands(number), bounds];
-        row.extend(
-            [counters.accesses, counters.hits, counters.reads, counters.eviction_writes, counters.evictions]
-                .map(thousands),
-        );
-        row.push(matrix_text(step.partial.iter().map(Vec::as_slice)));
-        row.push(step.residents.iter().map(resident).collect::<Vec<_>>().join(" "));
-        table.row(row);
+        let counts = [counts.accesses, counts.hits, counts.reads, counts.eviction_writes, counts.evictions];
+        let resident = step.resident.iter().map(|each| format!("{}{}", each.line, if each.dirty { "*" } else { "" }));
+        let lists = [matrix_text(step.partial.iter().map(Vec::as_slice)), resident.collect::<Vec<_>>().join(" ")];
+        table.row([thousands(number), bounds].into_iter().chain(counts.map(thousands)).chain(lists));
     }
     table
 }

@@ -1,92 +1,112 @@
-//! What `sim --cache` and `replay` say alike about the levels of cache.
+//! What `sim --cache` and `replay` both report about the levels of cache.
 
-use std::io::{self, Write};
+use serde::Serialize;
+use tilewright_core::matrix::Storage;
+use tilewright_core::schedule::Order;
 
-use serde_json::{Value, json};
-
-use super::table::{percent, thousands};
-use crate::analysis::{Analysis, LevelAnalysis, RegionCounts};
+use super::document::{Document, Topic};
+use crate::analysis::{Analysis, LevelAnalysis, RegionCounts, level_name};
+use crate::workload::experiment::Experiment;
 use crate::workload::levels::{Level, Levels};
 
-pub const COUNT_COLUMNS: [&str; 6] = ["accesses", "misses", "miss rate", "evictions", "bytes in", "bytes out"];
-pub const CLASS_COLUMNS: [&str; 3] = ["compulsory", "capacity", "conflict"];
-pub const REGION_COLUMNS: [&str; 4] = ["misses", "share", "bytes in", "bytes out"];
+pub const CAUSES: Topic = Topic {
+    heading: "Why it missed",
+    lead: "A compulsory miss is the first use of a line. A capacity miss would also happen in a fully associative cache \
+           of this size, and tiling cures it. A conflict miss would not, and padding or more ways cure it.",
+};
 
-/// The name of what lies in no region.
-const ELSEWHERE: &str = "(other)";
+#[derive(Serialize)]
+pub struct LevelReport {
+    cache: String,
+    guessed: Vec<&'static str>,
+    accesses: u64,
+    hits: u64,
+    misses: u64,
+    evictions: u64,
+    bytes_in: u64,
+    bytes_out: u64,
+    #[serde(flatten)]
+    causes: Option<Causes>,
+    #[serde(flatten)]
+    breakdown: Option<Breakdown>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compulsory_bytes: Option<u64>,
+}
 
-pub fn name(depth: usize) -> String {
-    format!("L{}", depth + 1)
+#[derive(Serialize)]
+struct Causes {
+    compulsory: u64,
+    capacity: u64,
+    conflict: u64,
+}
+
+/// A level's counts, divided among a kernel's operands or among the regions that the user named.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Breakdown {
+    Operands(Vec<RegionReport>),
+    Regions(Vec<RegionReport>),
+}
+
+#[derive(Serialize)]
+pub struct RegionReport {
+    name: String,
+    misses: u64,
+    bytes_in: u64,
+    bytes_out: u64,
+}
+
+pub fn reports(asked: &Levels, analysis: &Analysis, breakdown: fn(Vec<RegionReport>) -> Breakdown) -> Vec<LevelReport> {
+    let region = |(name, RegionCounts { misses, bytes_in, bytes_out, .. }): (&str, _)| RegionReport {
+        name: name.into(),
+        misses,
+        bytes_in,
+        bytes_out,
+    };
+    let report = |(asked, level @ LevelAnalysis { counts, classes, .. }): (&Level, &LevelAnalysis)| LevelReport {
+        cache: level.config.to_string(),
+        guessed: guessed(asked),
+        accesses: counts.accesses,
+        hits: counts.hits,
+        misses: counts.misses,
+        evictions: counts.evictions,
+        bytes_in: counts.bytes_in,
+        bytes_out: counts.bytes_out,
+        causes: classes.map(|of| Causes { compulsory: of.compulsory, capacity: of.capacity, conflict: of.conflict }),
+        breakdown: (!analysis.regions.is_empty())
+            .then(|| breakdown(analysis.named_regions(level).map(region).collect())),
+        compulsory_bytes: None,
+    };
+    asked.0.iter().zip(&analysis.levels).map(report).collect()
 }
 
 fn guessed(level: &Level) -> Vec<&'static str> {
     level.guessed.iter().map(|field| field.name()).collect()
 }
 
-pub fn write_caches(out: &mut impl Write, levels: &Levels) -> io::Result<()> {
+/// States each level's geometry and policies, and which of them are guesses.
+pub fn add_caches(document: &mut Document, levels: &Levels) {
     for (depth, level) in levels.0.iter().enumerate() {
         let note = if level.guessed.is_empty() {
             String::new()
         } else {
             format!("  (guessed: {})", guessed(level).join(", "))
         };
-        writeln!(out, "{}  {}{note}", name(depth), level.config)?;
+        document.fact(level_name(depth), format!("{}{note}", level.config));
     }
-    Ok(())
 }
 
-pub fn count_cells(level: &LevelAnalysis) -> [String; 6] {
-    let counts = level.counts;
-    let [accesses, misses, evictions, bytes_in, bytes_out] =
-        [counts.accesses, counts.misses, counts.evictions, counts.bytes_in, counts.bytes_out].map(thousands);
-    [accesses, misses, percent(counts.misses, counts.accesses), evictions, bytes_in, bytes_out]
-}
-
-pub fn class_cells(level: &LevelAnalysis) -> Option<[String; 3]> {
-    level.classes.map(|classes| [classes.compulsory, classes.capacity, classes.conflict].map(thousands))
-}
-
-/// Each region's name and counts, and the rest if there is any.
-fn regions<'a>(analysis: &'a Analysis, level: &'a LevelAnalysis) -> impl Iterator<Item = (&'a str, RegionCounts)> {
-    let named = analysis.regions.iter().map(|region| region.name.as_str()).zip(level.regions.iter().copied());
-    named.chain((level.elsewhere != RegionCounts::default()).then_some((ELSEWHERE, level.elsewhere)))
-}
-
-/// The level, the region, and then `REGION_COLUMNS`.
-pub fn region_rows(analysis: &Analysis) -> impl Iterator<Item = [String; 6]> {
-    analysis.levels.iter().enumerate().flat_map(move |(depth, level)| {
-        regions(analysis, level).map(move |(region, counts)| {
-            let [misses, bytes_in, bytes_out] = [counts.misses, counts.bytes_in, counts.bytes_out].map(thousands);
-            [name(depth), region.to_owned(), misses, percent(counts.misses, level.counts.misses), bytes_in, bytes_out]
-        })
-    })
-}
-
-/// An object for each level. The breakdown, if there are regions, goes under `regions_key`.
-pub fn json(levels: &Levels, analysis: &Analysis, regions_key: &str) -> Vec<Value> {
-    let level_json = |(asked, level): (&Level, &LevelAnalysis)| {
-        let counts = level.counts;
-        let mut object = json!({
-            "cache": level.config.to_string(),
-            "guessed": guessed(asked),
-            "accesses": counts.accesses,
-            "hits": counts.hits,
-            "misses": counts.misses,
-            "evictions": counts.evictions,
-            "bytes_in": counts.bytes_in,
-            "bytes_out": counts.bytes_out,
-        });
-        if let Some(classes) = level.classes {
-            for (key, count) in CLASS_COLUMNS.into_iter().zip([classes.compulsory, classes.capacity, classes.conflict])
-            {
-                object[key] = count.into();
-            }
-        }
-        if !analysis.regions.is_empty() {
-            let region_json = |(name, counts): (&str, RegionCounts)| json!({ "name": name, "misses": counts.misses, "bytes_in": counts.bytes_in, "bytes_out": counts.bytes_out });
-            object[regions_key] = regions(analysis, level).map(region_json).collect();
-        }
-        object
+/// States the storage and the order of the tiles, which every kernel of an experiment shares.
+pub fn add_settings(document: &mut Document, experiment: &Experiment) {
+    let padded = |order: &str, pad| if pad == 0 { order.to_owned() } else { format!("{order} with {pad} of padding") };
+    let storage = match experiment.storage() {
+        Storage::RowMajor { pad } => padded("row-major", pad),
+        Storage::ColMajor { pad } => padded("column-major", pad),
+        Storage::TileMajor { side } => format!("in tiles of {side}"),
+        other => format!("{other:?}"),
     };
-    levels.0.iter().zip(&analysis.levels).map(level_json).collect()
+    document.fact("storage", storage);
+    if !experiment.orders.is_empty() {
+        document.fact("order", experiment.orders.iter().copied().map(Order::name).collect::<Vec<_>>().join(","));
+    }
 }

@@ -1,13 +1,18 @@
-//! Results for people to read.
+//! Results, and how they are shown.
+//!
+//! Each command builds one typed result that implements [`Report`](document::Report). Its JSON is derived from that
+//! type, and the terminal and the HTML page both render its [`Document`](document::Document), so the three agree.
+//! [`page`] adds the pictures that only a page can show.
 
-mod bench;
+pub mod bench;
 pub mod chart;
+pub mod document;
 pub mod hardware;
+pub mod html;
 pub mod laboratory;
 pub mod levels;
 pub mod page;
 pub mod replay;
 pub mod studies;
 pub mod sweep;
-pub mod table;
 pub mod tune;

@@ -1,66 +1,69 @@
-//! A replayed trace, as tables and as JSON.
+//! The result of `replay`.
 
-use std::io::{self, Write};
+use serde::Serialize;
 
-use serde_json::{Value, json};
-
-use super::levels::{self, CLASS_COLUMNS, COUNT_COLUMNS, REGION_COLUMNS};
+use super::document::{Document, Report, Topic};
+use super::levels::{self, Breakdown, LevelReport};
 use super::studies::{self, Studied};
-use super::table::{Table, thousands};
 use crate::analysis::Analysis;
+use crate::table::thousands;
 use crate::workload::levels::Levels;
 
-pub struct Replay {
+const COUNTS: Topic =
+    Topic { heading: "Counts", lead: "Bytes in and out are what a level reads from the level below and writes to it." };
+pub const REGIONS: Topic = Topic {
+    heading: "Misses by region",
+    lead: "These are the ranges named with --region. A chart shows the twenty that missed most.",
+};
+
+#[derive(Serialize)]
+pub struct ReplayReport<'a> {
     /// The trace's path, as the user gave it.
-    pub name: String,
-    pub trace: TraceCounts,
-    pub levels: Levels,
-    pub analysis: Analysis,
+    #[serde(skip)]
+    pub name: &'a str,
+    #[serde(skip)]
+    pub caches: &'a Levels,
+    #[serde(skip)]
+    pub analysis: &'a Analysis,
+    #[serde(flatten)]
+    trace: TraceCounts,
+    levels: Vec<LevelReport>,
+    #[serde(flatten)]
+    pub studied: Studied<'a>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize)]
 pub struct TraceCounts {
     pub records: u64,
     pub fetches_left_out: u64,
-    /// Lines of a lackey log that the traced program printed.
+    /// The lines of a lackey log that the traced program printed itself.
     pub lines_skipped: u64,
 }
 
-pub fn json(replay: &Replay) -> Value {
-    let mut object = json!({
-        "records": replay.trace.records,
-        "fetches_left_out": replay.trace.fetches_left_out,
-        "lines_skipped": replay.trace.lines_skipped,
-        "levels": levels::json(&replay.levels, &replay.analysis, "regions"),
-    });
-    studies::json(&Studied::new("trace", &replay.analysis)).into_iter().for_each(|(key, value)| object[key] = value);
-    object
+impl<'a> ReplayReport<'a> {
+    pub fn new(name: &'a str, trace: TraceCounts, caches: &'a Levels, analysis: &'a Analysis) -> Self {
+        let levels = levels::reports(caches, analysis, Breakdown::Regions);
+        Self { name, caches, analysis, trace, levels, studied: Studied::new("trace", analysis) }
+    }
 }
 
-pub fn write(out: &mut impl Write, replay: &Replay) -> io::Result<()> {
-    let Replay { name, trace, analysis, .. } = replay;
-    write!(out, "{name}: {} records", thousands(trace.records))?;
-    if trace.fetches_left_out > 0 {
-        write!(out, "; {} instruction fetches left out (--fetches counts them)", thousands(trace.fetches_left_out))?;
+impl Report for ReplayReport<'_> {
+    fn document(&self) -> Document {
+        let (mut document, trace) = (Document::new("replay", self.name), self.trace);
+        document.fact("records", thousands(trace.records));
+        if trace.fetches_left_out > 0 {
+            let fetches = thousands(trace.fetches_left_out);
+            document.fact("left out", format!("{fetches} instruction fetches (--fetches counts them)"));
+        }
+        if trace.lines_skipped > 0 {
+            document.fact("skipped", format!("{} lines of other output", thousands(trace.lines_skipped)));
+        }
+        levels::add_caches(&mut document, self.caches);
+        document.section(COUNTS).table(self.analysis.counts_table());
+        if !self.analysis.regions.is_empty() {
+            document.section(REGIONS).table(self.analysis.regions_table());
+        }
+        studies::add(&mut document, &[&self.studied]);
+        document
     }
-    if trace.lines_skipped > 0 {
-        write!(out, "; {} lines of other output skipped", thousands(trace.lines_skipped))?;
-    }
-    writeln!(out)?;
-    levels::write_caches(out, &replay.levels)?;
-
-    let classes = CLASS_COLUMNS.into_iter().filter(|_| analysis.levels[0].classes.is_some());
-    let mut table = Table::new(["level"].into_iter().chain(COUNT_COLUMNS).chain(classes));
-    for (depth, level) in analysis.levels.iter().enumerate() {
-        let classes = levels::class_cells(level).into_iter().flatten();
-        table.row([levels::name(depth)].into_iter().chain(levels::count_cells(level)).chain(classes));
-    }
-    write!(out, "\n{table}")?;
-
-    if !analysis.regions.is_empty() {
-        let mut table = Table::new(["level", "region"].into_iter().chain(REGION_COLUMNS)).label_columns(2);
-        levels::region_rows(analysis).for_each(|row| table.row(row));
-        write!(out, "\n{table}")?;
-    }
-    studies::write(out, &[Studied::new("trace", analysis)])
 }

@@ -1,19 +1,38 @@
-//! The miss curve and the optimum, of any kind of run.
+//! The miss curve and the optimal misses, for any kind of run.
 
-use std::io::{self, Write};
+use serde::Serialize;
+use serde::ser::Serializer;
 
-use serde_json::{Map, Value, json};
-
-use super::table::{Table, binary_size, ratio, thousands};
+use super::document::{Document, Topic};
 use crate::analysis::{Analysis, MissCurve};
+use crate::table::{Table, binary_size, ratio, thousands};
 
-/// What was found out about a run's first level.
+pub const CURVES: Topic = Topic {
+    heading: "Misses of a fully associative LRU cache, by size",
+    lead: "These come from the exact reuse distances. A curve drops where a working set starts to fit. A marker shows \
+           the misses of the cache that was simulated. If it is above its curve, conflicts or the replacement policy \
+           cost the difference.",
+};
+const OPTIMAL: Topic = Topic {
+    heading: "Optimal replacement",
+    lead: "The misses of a fully associative cache with the size of the first level, if it always evicted the line \
+           whose next use is furthest away (Belady's rule). No replacement policy can do better.",
+};
+
+/// What the studies found out about a run's first level.
+#[derive(Serialize)]
 pub struct Studied<'a> {
+    #[serde(skip)]
     pub name: &'a str,
+    #[serde(skip)]
     pub line_bytes: u64,
+    #[serde(skip)]
     pub lines: usize,
+    #[serde(skip)]
     pub misses: u64,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "steps")]
     pub miss_curve: Option<&'a MissCurve>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub optimal_misses: Option<u64>,
 }
 
@@ -31,49 +50,39 @@ impl<'a> Studied<'a> {
     }
 }
 
-/// The whole curve, as the capacities at which it steps down.
-pub fn json(run: &Studied<'_>) -> Map<String, Value> {
-    let mut object = Map::new();
-    if let Some(curve) = run.miss_curve {
+/// Writes a curve as the capacities at which it steps down.
+fn steps<S: Serializer>(curve: &Option<&MissCurve>, serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Step {
+        lines: usize,
+        misses: u64,
+    }
+    serializer.collect_seq(curve.iter().flat_map(|curve| {
         let steps = (1..=curve.lines_needed().max(1)).filter(|&lines| lines == 1 || curve.reuses(lines - 1) > 0);
-        object.insert(
-            "miss_curve".into(),
-            steps.map(|lines| json!({ "lines": lines, "misses": curve.misses(lines) })).collect(),
-        );
-    }
-    if let Some(misses) = run.optimal_misses {
-        object.insert("optimal_misses".into(), misses.into());
-    }
-    object
+        steps.map(|lines| Step { lines, misses: curve.misses(lines) })
+    }))
 }
 
-pub fn write(out: &mut impl Write, runs: &[Studied<'_>]) -> io::Result<()> {
-    let Some(first) = runs.first() else { return Ok(()) };
-    let curves: Vec<&MissCurve> = runs.iter().filter_map(|run| run.miss_curve).collect();
-    if let Some(needed) = curves.iter().map(|curve| curve.lines_needed()).max() {
+/// Adds a section for each study that was made. All of `runs` used the same cache, and there is at least one.
+pub fn add(document: &mut Document, runs: &[&Studied<'_>]) {
+    let (first, curves) = (runs[0], || runs.iter().filter_map(|run| run.miss_curve));
+    if let Some(needed) = curves().map(MissCurve::lines_needed).max() {
         let mut capacities: Vec<usize> =
             (0..=needed.next_power_of_two().ilog2()).map(|bits| 1 << bits).chain([first.lines]).collect();
         capacities.sort_unstable();
         capacities.dedup();
-        let mut table =
-            Table::new(["lines", "capacity"].into_iter().chain(runs.iter().map(|run| run.name))).label_columns(0);
-        for lines in capacities {
-            let misses = curves.iter().map(|curve| thousands(curve.misses(lines)));
-            table
-                .row([thousands(lines as u64), binary_size(lines as u64 * first.line_bytes)].into_iter().chain(misses));
-        }
-        write!(out, "\nMisses of a fully associative LRU cache, from the reuse distances:\n{table}")?;
+        let row = |lines: usize| {
+            let size = [thousands(lines as u64), binary_size(lines as u64 * first.line_bytes)];
+            size.into_iter().chain(curves().map(move |curve| thousands(curve.misses(lines))))
+        };
+        let table = Table::new(["lines", "capacity"].into_iter().chain(runs.iter().map(|run| run.name)));
+        document.section(CURVES).table(table.label_columns(0).rows(capacities.into_iter().map(row)));
     }
     if first.optimal_misses.is_some() {
-        let mut table = Table::new(["", "misses", "optimal", "vs optimal"]);
-        for (run, optimal) in runs.iter().filter_map(|run| Some((run, run.optimal_misses?))) {
-            table.row([run.name.to_owned(), thousands(run.misses), thousands(optimal), ratio(run.misses, optimal)]);
-        }
-        write!(
-            out,
-            "\nBeside Belady's optimal replacement in {} fully associative lines:\n{table}",
-            thousands(first.lines as u64)
-        )?;
+        let rows = runs.iter().filter_map(|run| {
+            let optimal = run.optimal_misses?;
+            Some([run.name.to_owned(), thousands(run.misses), thousands(optimal), ratio(run.misses, optimal)])
+        });
+        document.section(OPTIMAL).table(Table::new(["", "misses", "optimal", "vs optimal"]).rows(rows));
     }
-    Ok(())
 }

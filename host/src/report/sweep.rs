@@ -1,109 +1,158 @@
-//! A sweep as a table, as CSV and as JSON. All three have a row for each point, kernel and level.
+//! The result of `sweep`, which has a row for each point of the grid, kernel and level.
 
-use std::io::{self, Write};
+use std::io::Write;
 
-use serde_json::{Map, Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
 
+use super::document::{Document, Report, Topic};
 use super::levels;
-use super::table::{Table, ratio, thousands};
+use crate::analysis::level_name;
+use crate::table::{Table, ratio, thousands};
 use crate::workload::experiment::{CacheSetup, Experiment};
 use crate::workload::sweep::{Axis, Cost, Parameter, Point};
 
-pub struct SweepResult {
-    /// What the axes vary from.
-    pub plan: Experiment,
-    pub axes: Vec<Axis>,
-    pub points: Vec<Point>,
+pub const POINTS: Topic = Topic {
+    heading: "Traffic and misses",
+    lead: "Traffic is the words that a level reads from the level below and writes to it. The compulsory traffic reads \
+           every operand once and writes the result once.",
+};
+
+#[derive(Serialize)]
+pub struct SweepReport<'a> {
+    /// The settings that the axes vary from.
+    #[serde(skip)]
+    pub experiment: &'a Experiment,
+    #[serde(skip)]
+    pub axes: &'a [Axis],
+    #[serde(skip)]
+    pub points: &'a [Point],
+    rows: Vec<Row<'a>>,
 }
 
-struct Row {
-    cells: Map<String, Value>,
-    cost: Cost,
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(flatten)]
+    settings: Settings<'a>,
+    kernel: &'static str,
+    kernel_tile: Option<&'a str>,
+    /// The first level is 1.
+    level: usize,
+    accesses: u64,
+    misses: u64,
+    /// The key is absent if the optimum wasn't asked for, and null below the first level.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    optimal_misses: Option<Option<u64>>,
+    words: u64,
+    compulsory_words: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    io_bound_words: Option<u64>,
 }
 
-fn rows(result: &SweepResult) -> impl Iterator<Item = Row> {
-    let row = |point: &Point, depth: usize, cost: Cost| {
-        let names = result.axes.iter().map(|axis| axis.parameter.name().to_owned());
-        let mut cells: Map<_, _> = names.zip(point.values.iter().map(|&value| value.into())).collect();
-        let mut add = |key: &str, value| cells.insert(key.to_owned(), value);
-        add("kernel", point.kernel.name().into());
-        add("kernel_tile", json!(point.tile));
-        add("level", (depth + 1).into());
-        add("accesses", cost.accesses.into());
-        add("misses", cost.misses.into());
-        if point.optimal_misses.is_some() {
-            add("optimal_misses", json!(point.optimal_misses.filter(|_| depth == 0)));
-        }
-        add("words", cost.traffic.words.into());
-        add("compulsory_words", cost.traffic.compulsory_words.into());
-        if let Some(words) = cost.traffic.io_bound_words {
-            add("io_bound_words", words.into());
-        }
-        Row { cells, cost }
-    };
-    result
-        .points
-        .iter()
-        .flat_map(move |point| point.levels.iter().enumerate().map(move |(depth, &cost)| row(point, depth, cost)))
+/// The value of each varied parameter, under the parameter's name.
+struct Settings<'a> {
+    axes: &'a [Axis],
+    values: &'a [usize],
 }
 
-pub fn json(result: &SweepResult) -> Value {
-    json!({ "rows": rows(result).map(|row| Value::Object(row.cells)).collect::<Value>() })
-}
-
-fn text(cell: &Value) -> String {
-    match cell {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        number => number.to_string(),
+impl Serialize for Settings<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.axes.iter().map(|axis| axis.parameter.name()).zip(self.values))
     }
 }
 
-pub fn write_csv(out: &mut impl Write, result: &SweepResult) -> csv::Result<()> {
-    let mut writer = csv::Writer::from_writer(out);
-    for (index, row) in rows(result).enumerate() {
-        if index == 0 {
-            writer.write_record(row.cells.keys())?;
-        }
-        writer.write_record(row.cells.values().map(text))?;
+impl<'a> SweepReport<'a> {
+    pub fn new(experiment: &'a Experiment, axes: &'a [Axis], points: &'a [Point]) -> Self {
+        let rows = points.iter().flat_map(|point| {
+            point.levels.iter().zip(1..).map(|(&Cost { accesses, misses, traffic }, level)| Row {
+                settings: Settings { axes, values: &point.values },
+                kernel: point.kernel.name(),
+                kernel_tile: point.tile.as_deref(),
+                level,
+                accesses,
+                misses,
+                optimal_misses: point.optimal_misses.map(|misses| (level == 1).then_some(misses)),
+                words: traffic.words,
+                compulsory_words: traffic.compulsory_words,
+                io_bound_words: traffic.io_bound_words,
+            })
+        });
+        Self { experiment, axes, points, rows: rows.collect() }
     }
-    Ok(writer.flush()?)
+
+    pub fn varies(&self, parameter: Parameter) -> bool {
+        self.axes.iter().any(|axis| axis.parameter == parameter)
+    }
+
+    /// The problem, without its size if that varies.
+    pub fn subject(&self) -> String {
+        let problem = self.experiment.problem;
+        if self.varies(Parameter::Size) { problem.name().to_owned() } else { problem.to_string() }
+    }
+
+    /// Writes the rows with the same keys and values as in the JSON.
+    pub fn write_csv(&self, out: &mut impl Write) -> csv::Result<()> {
+        let mut writer = csv::Writer::from_writer(out);
+        for (index, row) in self.rows.iter().enumerate() {
+            let Ok(Value::Object(cells)) = serde_json::to_value(row) else { unreachable!("a row is a struct") };
+            if index == 0 {
+                writer.write_record(cells.keys())?;
+            }
+            writer.write_record(cells.into_values().map(|cell| match cell {
+                Value::Null => String::new(),
+                Value::String(text) => text,
+                number => number.to_string(),
+            }))?;
+        }
+        Ok(writer.flush()?)
+    }
+
+    fn table(&self, first: &Row<'_>) -> Table {
+        let header = self.axes.iter().map(|axis| axis.parameter.name());
+        let header = header.chain(["kernel", "kernel's tile", "level", "accesses", "misses"]);
+        let header =
+            header.chain(first.optimal_misses.map(|_| "optimal")).chain(["words moved", "compulsory", "ratio"]);
+        let mut table = Table::new(header.chain(first.io_bound_words.iter().flat_map(|_| ["I/O bound", "ratio"])));
+        for row in &self.rows {
+            let mut cells: Vec<String> = row.settings.values.iter().map(|&value| thousands(value as u64)).collect();
+            cells.extend([row.kernel.into(), row.kernel_tile.unwrap_or("-").into(), level_name(row.level - 1)]);
+            cells.extend([row.accesses, row.misses].map(thousands));
+            cells.extend(row.optimal_misses.map(|misses| misses.map_or("-".into(), thousands)));
+            cells.push(thousands(row.words));
+            for bound in [row.compulsory_words].into_iter().chain(row.io_bound_words) {
+                cells.extend([thousands(bound), ratio(row.words, bound)]);
+            }
+            table.row(cells);
+        }
+        table.label_columns(self.axes.len() + 3)
+    }
 }
 
-pub fn write(out: &mut impl Write, result: &SweepResult) -> io::Result<()> {
-    let varies = |parameter| result.axes.iter().any(|axis| axis.parameter == parameter);
-    let problem = result.plan.problem;
-    write!(out, "{}", if varies(Parameter::Size) { problem.name().to_owned() } else { problem.to_string() })?;
-    match &result.plan.machine {
-        CacheSetup::Laboratory { line_words, .. } if varies(Parameter::Frames) => {
-            writeln!(out, " in the laboratory: lines of {line_words} words")?
+impl Report for SweepReport<'_> {
+    fn document(&self) -> Document {
+        let names: Vec<&str> = self.axes.iter().map(|axis| axis.parameter.name()).collect();
+        let mut document = Document::new("sweep", format!("{} by {}", self.subject(), names.join(" and ")));
+        match &self.experiment.machine {
+            CacheSetup::Laboratory { line_words, frames } => {
+                let frames = if self.varies(Parameter::Frames) { "lines".into() } else { format!("{frames} frames") };
+                document.fact("laboratory", format!("{frames} of {line_words} words"));
+            }
+            CacheSetup::Hardware { levels, word_bytes } => {
+                levels::add_caches(&mut document, levels);
+                if self.varies(Parameter::Capacity) {
+                    document.fact("capacity", "replaces L1's size");
+                }
+                document.fact("words", format!("{word_bytes} bytes"));
+            }
         }
-        CacheSetup::Laboratory { line_words, frames } => {
-            writeln!(out, " in the laboratory: {frames} frames of {line_words} words")?
+        levels::add_settings(&mut document, self.experiment);
+        if let Some(first) = self.rows.first() {
+            let section = document.section(POINTS);
+            section.table(self.table(first));
+            if first.io_bound_words.is_some() {
+                section.note("The I/O bound is 2·rows·inner·cols/√M, the leading term of the lower bound for a cache of M words.");
+            }
         }
-        CacheSetup::Hardware { levels, word_bytes } => {
-            writeln!(
-                out,
-                ", {word_bytes}-byte words{}",
-                if varies(Parameter::Capacity) { "; capacity replaces L1's size" } else { "" }
-            )?;
-            levels::write_caches(out, levels)?;
-        }
+        document
     }
-
-    let mut rows = rows(result).peekable();
-    let Some(first) = rows.peek() else { return Ok(()) };
-    let bound = first.cost.traffic.io_bound_words.map(|_| "vs io_bound");
-    let header = first.cells.keys().map(String::as_str).chain(["vs compulsory"]).chain(bound);
-    let mut table = Table::new(header).label_columns(result.axes.len() + 2);
-    for Row { cells, cost: Cost { traffic, .. } } in rows {
-        let cells = cells.values().map(|cell| cell.as_u64().map_or_else(|| text(cell), thousands));
-        let bounds = [Some(traffic.compulsory_words), traffic.io_bound_words].into_iter().flatten();
-        table.row(cells.chain(bounds.map(|bound| ratio(traffic.words, bound))));
-    }
-    write!(out, "\n{table}")?;
-    if bound.is_some() {
-        writeln!(out, "\nio_bound_words is 2·r·k·c/√M, the leading term of the lower bound for a cache of M words.")?;
-    }
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! From what the user chose to a job for each kernel, with defaults for the rest.
+//! Turns the settings that the user chose into a job for each kernel, with defaults for the other settings.
 
 use tilewright_core::kernel::axpy_dot::AxpyDot;
 use tilewright_core::kernel::matmul::AnyBlock;
@@ -7,92 +7,49 @@ use tilewright_core::matrix::{Size, Storage};
 use tilewright_core::schedule::{Halving, Order, Shape, Tiling};
 use tilewright_core::{ShapeError, laws};
 
-use super::Error;
+use super::error::Error;
 use super::hardware::Workload;
-use super::job::{Job, Problem, Product, Visit};
+use super::job::{Job, Kernel, Problem, Product, Visit};
 use super::laboratory::{Inputs, LabJob};
 use super::levels::Levels;
-use crate::Engine;
+use tilewright_gemm::Engine;
 
-/// Small enough for any cache, so that `recursive` needs to know of none.
+/// A leaf this small fits in any cache, so `recursive` doesn't need to know the cache's size.
 const DEFAULT_PRODUCT_LEAF: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
-pub enum Kernel {
-    Ijk,
-    Untiled,
-    Tiled,
-    Register,
-    Recursive,
-    Packed,
-    #[value(alias = "row-major")]
-    RowMajor,
-    #[value(alias = "in-place")]
-    InPlace,
-    #[value(alias = "two-pass")]
-    TwoPass,
-    Fused,
-}
-
-impl Kernel {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ijk => "ijk",
-            Self::Untiled => "untiled",
-            Self::Tiled => "tiled",
-            Self::Register => "register",
-            Self::Recursive => "recursive",
-            Self::Packed => "packed",
-            Self::RowMajor => "row_major",
-            Self::InPlace => "in_place",
-            Self::TwoPass => "two_pass",
-            Self::Fused => "fused",
-        }
-    }
-
-    fn all(problem: Problem) -> &'static [Self] {
-        match problem {
-            Problem::Matmul(_) => {
-                &[Self::Ijk, Self::Untiled, Self::Tiled, Self::Register, Self::Recursive, Self::Packed]
-            }
-            Problem::Transpose(_) => &[Self::RowMajor, Self::Tiled, Self::Recursive, Self::InPlace],
-            Problem::AxpyDot(_) => &[Self::TwoPass, Self::Fused],
-        }
-    }
-
-    /// Those that run on any shape and any cache.
-    pub fn defaults(problem: Problem) -> Vec<Self> {
-        Self::all(problem).iter().copied().filter(|kernel| !matches!(kernel, Self::Packed | Self::InPlace)).collect()
-    }
-}
-
-/// What the kernels run through.
+/// The cache that the kernels run through.
 #[derive(Clone, Debug)]
 pub enum CacheSetup {
     Laboratory { line_words: usize, frames: usize },
     Hardware { levels: Levels, word_bytes: u32 },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
+/// How the matrices are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LayoutKind {
-    #[value(alias = "row-major", alias = "row", alias = "padded")]
     RowMajor,
-    #[value(alias = "col-major", alias = "column_major", alias = "column-major", alias = "col")]
     ColMajor,
-    /// Each tile contiguous
     Tiled,
 }
 
-/// An experiment with everything but the kernel.
+impl LayoutKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RowMajor => "row_major",
+            Self::ColMajor => "col_major",
+            Self::Tiled => "tiled",
+        }
+    }
+}
+
+/// The settings that all the kernels of one comparison share.
 #[derive(Clone, Debug)]
 pub struct Experiment {
     pub problem: Problem,
     pub machine: CacheSetup,
-    /// From the outside in. With none, one is chosen to suit the cache.
+    /// Nested tile sizes, outermost first. If there are none, one is chosen to suit the cache.
     pub tiles: Vec<Shape>,
-    /// One for each tile; the last serves for the rest.
+    /// The loop order for each of `tiles`. If there are too few, the last is repeated.
     pub orders: Vec<Order>,
     pub leaf: Option<usize>,
     pub block: Size,
@@ -108,7 +65,7 @@ pub enum Prepared {
 }
 
 impl Experiment {
-    /// In the laboratory the job gets generated entries.
+    /// Makes the kernel's job. A job for the laboratory gets generated matrix entries.
     pub fn prepare(&self, kernel: Kernel) -> Result<Prepared, Error> {
         self.check()?;
         let (job, storage) = (self.job(kernel)?, self.storage());
@@ -123,7 +80,7 @@ impl Experiment {
         })
     }
 
-    /// Refuses a bad parameter even if no chosen kernel uses it, and in the laboratory's order.
+    /// Refuses a bad parameter even if no chosen kernel uses it. The checks come in the same order as the laboratory's.
     pub fn check(&self) -> Result<(), Error> {
         let sides = |shape: Shape| [shape.rows, shape.inner, shape.cols];
         let mut extents = self.tiles.iter().copied().flat_map(sides).chain(self.leaf);
@@ -188,8 +145,8 @@ impl Experiment {
         }
     }
 
-    /// The 3T² rule for four fifths of the first level, rounded down to whole lines. A tile narrower than a line
-    /// still takes a line for each of its rows.
+    /// The largest T for which three T×T tiles fill at most 80% of the first level, rounded down to whole lines.
+    /// If that is less than a line, T is a third of the lines, since each row of a tile still occupies a whole line.
     fn default_tile(&self) -> usize {
         let (line_words, lines) = match &self.machine {
             &CacheSetup::Laboratory { line_words, frames } => (line_words, frames),
@@ -202,7 +159,7 @@ impl Experiment {
         if largest >= line_words { largest - largest % line_words } else { (lines / 3).clamp(1, largest.max(1)) }
     }
 
-    fn storage(&self) -> Storage {
+    pub fn storage(&self) -> Storage {
         match self.layout {
             LayoutKind::RowMajor => Storage::RowMajor { pad: self.pad },
             LayoutKind::ColMajor => Storage::ColMajor { pad: self.pad },

@@ -1,23 +1,20 @@
-//! A job's addresses, without its data, through hardware caches.
+//! Simulates a job's accesses, without its data, on hardware caches.
 
 use std::io::Write;
 
+use tilewright_core::ShapeError;
 use tilewright_core::cache::CacheConfig;
-use tilewright_core::matrix::{AnyLayout, Size, Storage};
-use tilewright_core::memory::{Span, Watcher};
-use tilewright_core::schedule::Shape;
-use tilewright_core::{ShapeError, laws};
+use tilewright_core::matrix::{AnyLayout, Storage};
+use tilewright_core::memory::Watcher;
 
-use super::experiment::Kernel;
-use super::job::{Job, Problem};
-use super::{Error, addresses};
-use crate::Engine;
+use super::addresses::{Arrangement, Array, PlacedJob, Word};
+use super::error::Error;
+use super::job::{Job, Kernel, WordTraffic};
 use crate::analysis::{self, Analysis, LevelAnalysis, Optimal, Recorder, Simulation, Study};
-use crate::gemm::trace::{self as packed, PackedTrace, RowStrides};
 
-/// Hours of simulation: a product of 7000³.
+/// This admits a product of 7000³, which takes hours to simulate.
 pub const MAX_ACCESSES: f64 = 1.1e12;
-/// About 100 GB of text.
+/// A trace of this many accesses is about 100 GB of text.
 pub const MAX_RECORDED_ACCESSES: f64 = 1e10;
 pub const MAX_OPERAND_BYTES: u64 = 1 << 44;
 
@@ -26,7 +23,7 @@ pub const MAX_OPERAND_BYTES: u64 = 1 << 44;
 pub struct Workload {
     pub job: Job,
     pub storage: Storage,
-    /// A power of two.
+    /// Bytes per element, a power of two.
     pub word_bytes: u32,
 }
 
@@ -38,48 +35,19 @@ pub struct HardwareRun {
     pub padding: Option<PaddingTrial>,
 }
 
-/// An operand at its place in memory.
-#[derive(Clone, Copy, Debug)]
-pub struct Array {
-    pub size: Size,
-    pub layout: AnyLayout,
-    /// Its addresses, in words.
-    pub span: Span<()>,
-}
-
-/// What another line of padding would do.
+/// The result of running a job again with one more cache line of padding after each row.
 #[derive(Clone, Debug)]
 pub struct PaddingTrial {
-    /// The whole padding that was tried, in elements.
+    /// The total padding that was tried, in elements.
     pub pad: usize,
-    /// The misses of each level with it.
+    /// The misses of each level with that padding.
     pub misses: Vec<u64>,
-    /// The nearest level whose misses it cuts by a fifth, if there is one.
+    /// The nearest level whose misses the padding cuts by at least a fifth, if there is one.
     pub helps: Option<usize>,
 }
 
-/// What a level moved, in words, beside the bounds on that.
-#[derive(Clone, Copy, Debug)]
-pub struct WordTraffic {
-    pub words: u64,
-    pub compulsory_words: u64,
-    /// 2·r·k·c/√M, for a product.
-    pub io_bound_words: Option<u64>,
-}
-
-impl WordTraffic {
-    pub fn new(job: &Job, words: u64, line_words: usize, capacity_words: u64) -> Self {
-        let compulsory_words = job.compulsory_transfers(line_words).unwrap_or(0).saturating_mul(line_words as u64);
-        let io_bound_words = match job.problem() {
-            Problem::Matmul(shape) => laws::matmul_io_words(shape, capacity_words),
-            _ => None,
-        };
-        Self { words, compulsory_words, io_bound_words }
-    }
-}
-
 impl Workload {
-    /// Refuses, without simulating, what is too large.
+    /// Refuses a workload that is too large, without simulating it.
     pub fn check(&self, studies: &[Study]) -> Result<(), Error> {
         self.check_accesses(MAX_ACCESSES)?;
         if studies.contains(&Study::Optimal) && self.job.approximate_accesses() > Optimal::MAX_ACCESSES as f64 {
@@ -89,11 +57,13 @@ impl Workload {
         for operand in self.job.operands() {
             match self.storage.layout(operand.size) {
                 Ok(layout) if fits(layout) => {}
-                Ok(_) | Err(ShapeError::Layout(_)) => return Err(Error::TooLarge(self.job.problem())),
+                Ok(_) | Err(ShapeError::Layout(_)) => {
+                    return Err(Error::TooLarge { problem: self.job.problem(), limit: MAX_OPERAND_BYTES });
+                }
                 Err(error) => return Err(error.into()),
             }
         }
-        self.packed_trace().map(drop)
+        self.place(&[]).map(drop)
     }
 
     fn check_accesses(&self, limit: f64) -> Result<(), Error> {
@@ -101,37 +71,41 @@ impl Workload {
         if accesses > limit { Err(Error::TooLong { problem: self.job.problem(), accesses, limit }) } else { Ok(()) }
     }
 
-    /// As `Job::tile_text`, and for the tuned GEMM its block sizes.
+    /// The job's tile sizes or, for the tuned GEMM, its block sizes.
     pub fn tile_text(&self) -> Option<String> {
-        let blocks = self.packed_trace().ok().flatten().map(|trace| trace.blocks());
+        let blocks = self.place(&[]).ok().and_then(|placed| placed.packed).map(|trace| trace.blocking.blocks);
         blocks
             .map(|blocks| format!("{}x{}x{}", blocks.rows, blocks.inner, blocks.cols))
             .or_else(|| self.job.tile_text())
     }
 
-    /// The analysis has a region for each operand, and then for each packing buffer.
+    /// Simulates the whole job. The analysis has a region for each operand, and then for each packing buffer.
     pub fn simulate(&self, levels: &[CacheConfig], studies: &[Study]) -> Result<Analysis, Error> {
         self.check(studies)?;
         let mut simulation = studies.iter().copied().fold(Simulation::new(levels)?, Simulation::with);
-        let arrays = self.place(&mut simulation)?;
+        let placed = self.place(levels)?;
+        placed.name_regions(&mut simulation)?;
         let mut tracer = simulation.start()?;
-        addresses::trace(self, &arrays, &mut tracer)?;
+        placed.simulate(placed.shape(), &mut tracer)?;
         Ok(tracer.finish()?)
     }
 
     /// Records the accesses that `simulate` makes on these levels.
     pub fn record(&self, levels: &[CacheConfig], recorder: &mut Recorder<impl Write>) -> Result<(), Error> {
         self.check_accesses(MAX_RECORDED_ACCESSES)?;
-        addresses::visit(self, &self.arrays(levels)?, &mut |kind, address, bytes| recorder.watch(kind, address, bytes))
+        self.check(&[])?;
+        let placed = self.place(levels)?;
+        placed.for_each_access(placed.shape(), &mut |kind, address, bytes| recorder.watch(kind, address, bytes))
     }
 
-    /// Where `simulate` puts each of its regions.
+    /// The operands and packing buffers, at the addresses that `simulate` gives them.
     pub fn arrays(&self, levels: &[CacheConfig]) -> Result<Vec<Array>, Error> {
         self.check(&[])?;
-        self.place(&mut Simulation::new(levels)?)
+        Ok(self.place(levels)?.arrays)
     }
 
-    /// Runs again with one more line of the first level after each row. Tiled storage has no rows to pad.
+    /// Runs again with one more line of the first level after each row. Returns `None` for tiled
+    /// storage, which has no rows to pad.
     pub fn try_padding(&self, unpadded: &Analysis) -> Result<Option<PaddingTrial>, Error> {
         let levels: Vec<CacheConfig> = unpadded.levels.iter().map(|level| level.config).collect();
         let mut padded = self.clone();
@@ -156,34 +130,10 @@ impl Workload {
         config.line_bytes().div_ceil(self.word_bytes.into()) as usize
     }
 
-    /// The loop nest of the tuned GEMM, if that is the job.
-    pub fn packed_trace(&self) -> Result<Option<PackedTrace>, Error> {
-        let Job::Packed(Shape { rows, inner, cols }, engine) = &self.job else { return Ok(None) };
-        let Storage::RowMajor { pad } = self.storage else { return Err(Error::Packed) };
-        let new: fn(&Engine, _, _) -> _ = match self.word_bytes {
-            4 => PackedTrace::new::<f32>,
-            8 => PackedTrace::new::<f64>,
-            _ => return Err(Error::Packed),
-        };
-        let shape = crate::gemm::product::Shape { rows: *rows, inner: *inner, cols: *cols };
-        Ok(Some(new(engine, shape, RowStrides { a: inner + pad, b: cols + pad, c: cols + pad })))
-    }
-
-    fn place(&self, simulation: &mut Simulation) -> Result<Vec<Array>, Error> {
-        let word = u64::from(self.word_bytes);
-        let mut place = |name, size, storage: Storage| {
-            let layout = storage.layout(size)?;
-            let address = simulation.reserve(name, layout.footprint() as u64 * word)?;
-            Ok::<_, Error>(Array { size, layout, span: Span::new((address / word) as usize, layout.footprint()) })
-        };
-        let operands = self.job.operands().into_iter();
-        let mut arrays =
-            operands.map(|operand| place(operand.name, operand.size, self.storage)).collect::<Result<Vec<_>, _>>()?;
-        if let Some(trace) = self.packed_trace()? {
-            for (name, buffer) in [("packed A", packed::Operand::PackedA), ("packed B", packed::Operand::PackedB)] {
-                arrays.push(place(name, Size::new(1, trace.length(buffer)), Storage::FLAT)?);
-            }
-        }
-        Ok(arrays)
+    /// Starts each array at a multiple of the longest line. Call `check` first, so that no address overflows.
+    fn place(&self, levels: &[CacheConfig]) -> Result<PlacedJob, Error> {
+        let alignment = levels.iter().map(|&level| self.line_words(level)).fold(1, usize::max);
+        let arrangement = Arrangement { storage: self.storage, word: Word::Bytes(self.word_bytes), alignment };
+        PlacedJob::new(self.job.clone(), arrangement)
     }
 }

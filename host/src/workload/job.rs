@@ -1,4 +1,4 @@
-//! One kernel on one problem.
+//! A job: one built-in kernel, with all its parameters, on one problem.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -10,7 +10,7 @@ use tilewright_core::memory::{Memory, Source, Target};
 use tilewright_core::schedule::{Halving, Nested, Recursion, Schedule, Shape, Tile, Tiling, Whole};
 use tilewright_core::{Element, ShapeError, laws};
 
-use crate::Engine;
+use tilewright_gemm::Engine;
 
 /// What is computed, and its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ impl Problem {
         }
     }
 
-    /// The box of its iterations.
+    /// The extents of its loop nest.
     pub fn shape(self) -> Shape {
         match self {
             Self::Matmul(shape) => shape,
@@ -38,7 +38,7 @@ impl Problem {
         }
     }
 
-    /// The same problem with every extent `n`.
+    /// The same kind of problem with every dimension set to `n`.
     pub fn resized(self, n: usize) -> Self {
         match self {
             Self::Matmul(_) => Self::Matmul(Shape::cube(n)),
@@ -47,7 +47,7 @@ impl Problem {
         }
     }
 
-    /// A tile as this problem writes it: one number where its extents are equal.
+    /// Writes a tile as `--tile` takes it for this problem: as one number if its extents are equal.
     pub fn tile_text(self, Shape { rows, inner, cols }: Shape) -> String {
         match self {
             Self::Matmul(_) if rows != inner || rows != cols => format!("{rows}x{inner}x{cols}"),
@@ -67,29 +67,106 @@ impl fmt::Display for Problem {
     }
 }
 
-/// Any of the core's schedules.
+/// A built-in kernel, as the user names it. docs/model.md gives the order of each one's accesses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    Ijk,
+    Untiled,
+    Tiled,
+    Register,
+    Recursive,
+    Packed,
+    RowMajor,
+    InPlace,
+    TwoPass,
+    Fused,
+}
+
+impl Kernel {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ijk => "ijk",
+            Self::Untiled => "untiled",
+            Self::Tiled => "tiled",
+            Self::Register => "register",
+            Self::Recursive => "recursive",
+            Self::Packed => "packed",
+            Self::RowMajor => "row_major",
+            Self::InPlace => "in_place",
+            Self::TwoPass => "two_pass",
+            Self::Fused => "fused",
+        }
+    }
+
+    /// The kernels that solve this kind of problem.
+    pub fn all(problem: Problem) -> &'static [Self] {
+        match problem {
+            Problem::Matmul(_) => {
+                &[Self::Ijk, Self::Untiled, Self::Tiled, Self::Register, Self::Recursive, Self::Packed]
+            }
+            Problem::Transpose(_) => &[Self::RowMajor, Self::Tiled, Self::Recursive, Self::InPlace],
+            Problem::AxpyDot(_) => &[Self::TwoPass, Self::Fused],
+        }
+    }
+
+    /// The kernels that run when none is named: those that take any shape and any cache.
+    pub fn defaults(problem: Problem) -> Vec<Self> {
+        Self::all(problem).iter().copied().filter(|kernel| !matches!(kernel, Self::Packed | Self::InPlace)).collect()
+    }
+}
+
+/// Any of the core's schedules, which say in what order the tiles of a problem are visited.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Visit {
     Whole,
-    /// From the outside in.
+    /// Nested tilings, outermost first.
     Tiles(Vec<Tiling>),
     Halving(Halving),
+    FirstTiles(FirstTiles),
+}
+
+/// The start of a tiling, which stands for all of it when a whole simulation would take too long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FirstTiles {
+    pub tiling: Tiling,
+    /// The tiles stop once they cover this many multiply-adds.
+    pub limit: u64,
+    /// The last tile is cut short at a multiple of this many rows, so that its register blocks stay whole.
+    pub row_unit: usize,
+}
+
+impl Schedule for FirstTiles {
+    fn tiles(&self, whole: Tile) -> Result<impl Iterator<Item = Tile>, ShapeError> {
+        let mut left = self.limit;
+        Ok(self.tiling.tiles(whole)?.map_while(move |tile| {
+            let (first_row, Shape { rows, inner, cols }) = (tile.rows().start, tile.shape());
+            let rows_left = (left.div_ceil((inner * cols) as u64) as usize).next_multiple_of(self.row_unit);
+            let tile = Tile::new(first_row..first_row + rows.min(rows_left), tile.inner(), tile.cols());
+            left = left.saturating_sub(multiply_adds(tile.shape()));
+            (rows_left > 0).then_some(tile)
+        }))
+    }
+}
+
+pub fn multiply_adds(shape: Shape) -> u64 {
+    shape.rows as u64 * shape.inner as u64 * shape.cols as u64
 }
 
 impl Schedule for Visit {
-    /// Boxed, so that each kernel's loops are compiled once for all schedules.
+    /// The iterator is boxed so that each kernel's loops are compiled once for all schedules.
     fn tiles(&self, whole: Tile) -> Result<impl Iterator<Item = Tile>, ShapeError> {
         let tiles: Box<dyn Iterator<Item = Tile> + '_> = match self {
             Self::Whole => Box::new(Whole.tiles(whole)?),
             Self::Tiles(tilings) => Box::new(Nested::new(tilings).into_tiles(whole)?),
             Self::Halving(halving) => Box::new(halving.tiles(whole)?),
+            Self::FirstTiles(first) => Box::new(first.tiles(whole)?),
         };
         Ok(tiles)
     }
 
     fn extents(&self) -> Option<RangeInclusive<usize>> {
         match self {
-            Self::Whole => None,
+            Self::Whole | Self::FirstTiles(_) => None,
             Self::Tiles(tilings) => Nested::new(tilings).extents(),
             Self::Halving(halving) => halving.extents(),
         }
@@ -98,12 +175,12 @@ impl Schedule for Visit {
     fn recursion(&self, whole: Tile) -> Recursion {
         match self {
             Self::Halving(halving) => halving.recursion(whole),
-            Self::Whole | Self::Tiles(_) => Recursion::default(),
+            _ => Recursion::default(),
         }
     }
 }
 
-/// Any of the core's products.
+/// Any of the core's matrix products.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Product {
     Ijk,
@@ -139,7 +216,7 @@ impl Matmul for Product {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Job {
     Matmul(Shape, Product),
-    /// The tuned GEMM's loop nest, as this engine would run it on one thread.
+    /// The tuned GEMM, as this engine would run it on one thread.
     Packed(Shape, Engine),
     Transpose(Size, Visit),
     InPlace(usize, Visit),
@@ -163,7 +240,7 @@ impl Job {
         }
     }
 
-    /// In the order in which they lie in memory.
+    /// The operands, in the order in which they lie in memory. The result is the last.
     pub fn operands(&self) -> Vec<Operand> {
         let (names, sizes): (&[&str], _) = match *self {
             Self::Matmul(shape, _) | Self::Packed(shape, _) => (&["A", "B", "C"], shape.operands().to_vec()),
@@ -174,7 +251,7 @@ impl Job {
         names.iter().zip(sizes).map(|(&name, size)| Operand { name, size }).collect()
     }
 
-    /// Its tiles, or its leaf, as `--tile` takes them.
+    /// Its tile sizes, or the size of the leaves of its recursion, as `--tile` takes them.
     pub fn tile_text(&self) -> Option<String> {
         let (Self::Matmul(_, Product::Rows(visit) | Product::Blocks(visit, _))
         | Self::Transpose(_, visit)
@@ -183,7 +260,7 @@ impl Job {
             return None;
         };
         match visit {
-            Visit::Whole => None,
+            Visit::Whole | Visit::FirstTiles(_) => None,
             Visit::Tiles(tilings) => {
                 Some(tilings.iter().map(|tiling| self.problem().tile_text(tiling.tile)).collect::<Vec<_>>().join(","))
             }
@@ -204,7 +281,7 @@ impl Job {
         }
     }
 
-    /// The leading term of its accesses.
+    /// Estimates the number of its accesses by the leading term.
     pub fn approximate_accesses(&self) -> f64 {
         let per_iteration = match self {
             Self::Matmul(_, Product::Blocks(_, block)) => {
@@ -217,5 +294,25 @@ impl Job {
         };
         let Shape { rows, inner, cols } = self.problem().shape();
         per_iteration * rows as f64 * inner as f64 * cols as f64
+    }
+}
+
+/// The words that a cache level read from and wrote to the level below, with two lower bounds on that number.
+#[derive(Clone, Copy, Debug)]
+pub struct WordTraffic {
+    pub words: u64,
+    pub compulsory_words: u64,
+    /// For a product, the leading term of the I/O lower bound: 2·rows·inner·cols/√M for a cache of M words.
+    pub io_bound_words: Option<u64>,
+}
+
+impl WordTraffic {
+    pub fn new(job: &Job, words: u64, line_words: usize, capacity_words: u64) -> Self {
+        let compulsory_words = job.compulsory_transfers(line_words).unwrap_or(0).saturating_mul(line_words as u64);
+        let io_bound_words = match job.problem() {
+            Problem::Matmul(shape) => laws::matmul_io_words(shape, capacity_words),
+            _ => None,
+        };
+        Self { words, compulsory_words, io_bound_words }
     }
 }

@@ -1,26 +1,25 @@
-//! A job with real data, in the laboratory.
+//! Runs a job in the core's laboratory: a small, fully associative cache that holds real data.
 
 use tilewright_core::cache::{Cache, Counters, Resident};
 use tilewright_core::kernel::axpy_dot::Weights;
 use tilewright_core::kernel::transpose;
 use tilewright_core::lab::{Digest, Event, Lab, LabError, Setup, limits};
-use tilewright_core::matrix::{AnyLayout, Layout, Size, Storage};
+use tilewright_core::matrix::Storage;
 use tilewright_core::memory::AccessKind;
 use tilewright_core::schedule::{Recursion, Tile};
 
-use super::Error;
-use super::experiment::Kernel;
-use super::hardware::WordTraffic;
-use super::job::{Job, Operand, Problem};
+use super::addresses::{Arrangement, Array, PlacedJob, Word};
+use super::error::Error;
+use super::job::{Job, Kernel, Problem, WordTraffic};
 use crate::analysis::{MissCurve, Optimal, ReuseDistances, Study};
 
 pub const WORD_BYTES: u32 = 8;
 
-/// Three operands at the limits, with the most padding and a line each to spare.
+/// Enough memory for three operands of the largest size, with the most padding and a spare line each for alignment.
 const IMAGE_WORDS: usize = 3 * (limits::DIMENSION * (limits::DIMENSION + limits::PAD) + limits::LINE_WORDS);
 type LargestLab = Lab<i64, { limits::FRAMES }, { limits::FRAMES * limits::LINE_WORDS }, IMAGE_WORDS>;
 
-/// Row-major entries: A and B, or x and y. A transpose has no second.
+/// The entries of the inputs, row by row: A and B, or x and y. For a transpose, `second` is empty.
 #[derive(Clone, Debug)]
 pub struct Inputs {
     pub first: Vec<i64>,
@@ -29,7 +28,8 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// Small entries with no symmetry. A problem beyond the limits gets too few, and is refused for its size first.
+    /// Generates small entries with no symmetry. A problem beyond the laboratory's limits gets too few entries, which
+    /// does no harm, because it is refused for its size first.
     pub fn generated(problem: Problem) -> Self {
         let entries = |rows: usize, cols: usize| 0..rows.saturating_mul(cols).min(limits::LENGTH) as i64;
         let factors = |rows, cols, step: i64| entries(rows, cols).map(|index| (step * index + 1) % 19 - 9).collect();
@@ -72,31 +72,11 @@ pub struct LabRun {
     pub steps: Option<Vec<Step>>,
 }
 
-/// What the core reports.
+/// The part of an [`Outcome`] that the core's laboratory computes.
 struct Computed {
     counters: Counters,
     values: Vec<i64>,
     recursion: Recursion,
-}
-
-/// An operand in the laboratory's image.
-#[derive(Clone, Copy, Debug)]
-pub struct Placement {
-    pub name: &'static str,
-    pub size: Size,
-    pub start: usize,
-    layout: AnyLayout,
-}
-
-impl Placement {
-    pub fn address(&self, row: usize, col: usize) -> usize {
-        self.start + self.layout.offset(row, col)
-    }
-
-    /// The address of each entry, row by row.
-    pub fn addresses(&self) -> impl Iterator<Item = usize> {
-        (0..self.size.rows).flat_map(move |row| (0..self.size.cols).map(move |col| self.address(row, col)))
-    }
 }
 
 /// The state after a tile or leaf.
@@ -106,27 +86,22 @@ pub struct Step {
     /// The tile's part of the result as loads would see it, row by row.
     pub partial: Vec<Vec<i64>>,
     pub counters: Counters,
-    /// Oldest first.
+    /// The lines in the cache, least recently used first.
     pub residents: Vec<Resident>,
 }
 
 impl LabJob {
-    /// Refuses what the laboratory would, by a silent run: the longest takes milliseconds.
+    /// Refuses a job that the laboratory would refuse. It finds out by running the job, which takes milliseconds.
     pub fn check(&self) -> Result<(), Error> {
         self.execute(&mut |_, _| {}).map(drop)
     }
 
-    /// Where the laboratory puts each operand. The job must be within the limits.
-    pub fn placements(&self) -> Result<Vec<Placement>, Error> {
-        let mut next = 0;
+    /// The operands, at the addresses that the laboratory gives them. The job must be within the limits.
+    pub fn placements(&self) -> Result<Vec<Array>, Error> {
         // Vectors are never padded.
         let storage = if matches!(self.job, Job::AxpyDot(..)) { Storage::FLAT } else { self.setup.storage };
-        let place = |operand: Operand| {
-            let (layout, start) = (storage.layout(operand.size)?, next);
-            next = (start + layout.footprint()).next_multiple_of(self.setup.line_words);
-            Ok(Placement { name: operand.name, size: operand.size, start, layout })
-        };
-        self.job.operands().into_iter().map(place).collect()
+        let arrangement = Arrangement { storage, word: Word::Bytes(WORD_BYTES), alignment: self.setup.line_words };
+        Ok(PlacedJob::new(self.job.clone(), arrangement)?.arrays)
     }
 
     pub fn traffic(&self, counters: Counters) -> WordTraffic {

@@ -1,36 +1,20 @@
-//! The text of `--cache`: a list of keys, a preset, or `host`.
+//! The levels of cache that `--cache` asks for: by a list of keys, by a preset, or as `host`.
 
 use std::str::FromStr;
 
-use tilewright_core::cache::{
-    CacheConfig, ConfigError, Field, Policies, Preset, Replacement, StoreMiss, Ways, WritePolicy,
-};
+use tilewright_core::cache::{CacheConfig, ConfigError, Field, ParseError, Policies, Preset, Ways};
 
 use crate::analysis::Simulation;
-use crate::caches::{DataCache, data_caches};
+use tilewright_gemm::internals::{DataCache, data_caches};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Config(#[from] ConfigError),
-    #[error("`{0}` is neither KEY=VALUE, nor `host`, nor a preset ({presets})", presets = preset_names())]
-    UnknownPreset(String),
-    #[error("unknown key `{0}`; the keys are size, ways, line, policy, seed, write and miss")]
-    UnknownKey(String),
-    #[error("`{0}` is given twice")]
-    Repeated(String),
-    #[error("`{0}` is missing; size, ways and line are required, as in size=32K,ways=8,line=64")]
-    Missing(&'static str),
-    #[error("{key}={value} must be {expected}")]
-    Value { key: String, value: String, expected: &'static str },
-    #[error("a seed goes only with policy=random")]
-    IdleSeed,
+    #[error(transparent)]
+    Parse(#[from] ParseError),
     #[error("this machine doesn't describe its caches; give size, ways and line")]
     UnknownHost,
-}
-
-fn preset_names() -> String {
-    Preset::ALL.iter().map(|preset| preset.name).collect::<Vec<_>>().join(", ")
 }
 
 /// One level of cache, as it was asked for.
@@ -39,7 +23,7 @@ pub struct Level {
     pub config: CacheConfig,
     /// Whether it stays fully associative when its size changes.
     ways: Ways,
-    /// The fields that nobody stated.
+    /// The fields that neither the user, the system nor the maker's documents gave.
     pub guessed: Vec<Field>,
 }
 
@@ -50,10 +34,6 @@ impl Level {
 
     pub fn resized(&self, size: u64) -> Result<Self, Error> {
         Self::new(size, self.ways, self.config.line_bytes(), self.config.policies(), self.guessed.clone())
-    }
-
-    fn from_preset(preset: &Preset) -> Self {
-        Self { config: preset.config, ways: Ways::Count(preset.config.ways() as u64), guessed: preset.guessed.to_vec() }
     }
 
     /// No system says what the policies are, and some leave out the ways or the line.
@@ -102,75 +82,14 @@ impl FromStr for Levels {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let text = text.trim().to_lowercase();
-        if text.contains('=') {
-            return Ok(Self(vec![parse_keys(&text)?]));
-        }
-        if text == "host" {
+        if text.trim().eq_ignore_ascii_case("host") {
             return Self::host();
         }
-        let bare = |name: &str| name.replace(['-', '_'], "");
-        let preset = Preset::ALL.iter().find(|preset| bare(preset.name) == bare(&text));
-        preset.map(|preset| Self(vec![Level::from_preset(preset)])).ok_or(Error::UnknownPreset(text))
+        let config: CacheConfig = text.parse()?;
+        let guessed = Preset::named(text).map_or(Vec::new(), |preset| preset.guessed.to_vec());
+        let ways = if text.to_lowercase().contains("full") { Ways::Full } else { Ways::Count(config.ways() as u64) };
+        Ok(Self(vec![Level { config, ways, guessed }]))
     }
-}
-
-/// A whole number, which may end in a binary `K`, `M`, `G` or `T`, with or without `B` or `iB`.
-pub fn parse_bytes(text: &str) -> Option<u64> {
-    let text = text.trim().to_lowercase();
-    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let shift = match &text[digits.len()..] {
-        "" | "b" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
-        "t" | "tb" | "tib" => 40,
-        _ => return None,
-    };
-    digits.trim_end().parse::<u64>().ok()?.checked_mul(1 << shift)
-}
-
-fn parse_keys(text: &str) -> Result<Level, Error> {
-    let (mut size, mut ways, mut line, mut seed, mut policies) = (None, None, None, None, Policies::default());
-    let mut seen = Vec::new();
-    for pair in text.split(',').filter(|pair| !pair.trim().is_empty()) {
-        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        let (key, value) = (key.trim(), value.trim());
-        if seen.contains(&key) {
-            return Err(Error::Repeated(key.to_owned()));
-        }
-        seen.push(key);
-        let bad = |expected| Error::Value { key: key.to_owned(), value: value.to_owned(), expected };
-        let bytes =
-            || parse_bytes(value).ok_or_else(|| bad("a whole number of bytes below 2^64, such as 64, 32K or 1M"));
-        match (key, value) {
-            ("size", _) => size = Some(bytes()?),
-            ("line", _) => line = Some(bytes()?),
-            ("ways", "full") => ways = Some(Ways::Full),
-            ("ways", _) => ways = Some(Ways::Count(value.parse().map_err(|_| bad("a whole number from 1, or full"))?)),
-            ("seed", _) => seed = Some(value.parse().map_err(|_| bad("a whole number below 2^64"))?),
-            ("policy", "lru") => policies.replacement = Replacement::Lru,
-            ("policy", "fifo") => policies.replacement = Replacement::Fifo,
-            ("policy", "plru" | "tree-plru") => policies.replacement = Replacement::Plru,
-            ("policy", "random") => policies.replacement = Replacement::Random { seed: 0 },
-            ("policy", _) => return Err(bad("lru, fifo, plru or random")),
-            ("write", "back") => policies.write = WritePolicy::Back,
-            ("write", "through") => policies.write = WritePolicy::Through,
-            ("write", _) => return Err(bad("back or through")),
-            ("miss", "allocate") => policies.miss = StoreMiss::Allocate,
-            ("miss", "fetch") => policies.miss = StoreMiss::Fetch,
-            ("miss", "around") => policies.miss = StoreMiss::Around,
-            ("miss", _) => return Err(bad("allocate, fetch or around")),
-            _ => return Err(Error::UnknownKey(key.to_owned())),
-        }
-    }
-    match (&mut policies.replacement, seed) {
-        (Replacement::Random { seed }, Some(given)) => *seed = given,
-        (_, Some(_)) => return Err(Error::IdleSeed),
-        (_, None) => {}
-    }
-    let (size, ways) = (size.ok_or(Error::Missing("size"))?, ways.ok_or(Error::Missing("ways"))?);
-    Level::new(size, ways, line.ok_or(Error::Missing("line"))?, policies, Vec::new())
 }
 
 #[cfg(test)]

@@ -1,27 +1,22 @@
-//! The same kernels over a grid of parameters.
+//! Runs the same kernels over a grid of parameters.
 
 use rayon::prelude::*;
 use tilewright_core::schedule::Shape;
 
-use super::Error;
-use super::experiment::{CacheSetup, Experiment, Kernel, Prepared};
-use super::hardware::WordTraffic;
+use super::error::Error;
+use super::experiment::{CacheSetup, Experiment, Prepared};
+use super::job::{Kernel, WordTraffic};
 use crate::analysis::Study;
 
 pub const MAX_POINTS: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// A setting that a sweep can vary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parameter {
-    /// Lines in the laboratory's cache
     Frames,
-    /// Bytes in the first level of --cache
     Capacity,
-    /// The innermost tile, and with it the leaf of a recursive product
     Tile,
-    /// Elements after each row
-    #[value(alias = "padding")]
     Pad,
-    /// Every extent of the problem
     Size,
 }
 
@@ -36,8 +31,8 @@ impl Parameter {
         }
     }
 
-    fn set(self, plan: &mut Experiment, value: usize) -> Result<(), Error> {
-        match (self, &mut plan.machine) {
+    fn set(self, experiment: &mut Experiment, value: usize) -> Result<(), Error> {
+        match (self, &mut experiment.machine) {
             (Self::Frames, CacheSetup::Laboratory { frames, .. }) => *frames = value,
             (Self::Frames, _) => {
                 return Err(Error::Sweep("frames belong to the laboratory; with --cache, vary capacity"));
@@ -45,11 +40,11 @@ impl Parameter {
             (Self::Capacity, CacheSetup::Hardware { levels, .. }) => levels.0[0] = levels.0[0].resized(value as u64)?,
             (Self::Capacity, _) => return Err(Error::Sweep("capacity needs --cache; in the laboratory, vary frames")),
             (Self::Tile, _) => {
-                plan.tiles.pop();
-                plan.tiles.push(Shape::cube(value));
+                experiment.tiles.pop();
+                experiment.tiles.push(Shape::cube(value));
             }
-            (Self::Pad, _) => plan.pad = value,
-            (Self::Size, _) => plan.problem = plan.problem.resized(value),
+            (Self::Pad, _) => experiment.pad = value,
+            (Self::Size, _) => experiment.problem = experiment.problem.resized(value),
         }
         Ok(())
     }
@@ -69,7 +64,7 @@ pub struct Point {
     pub values: Vec<usize>,
     pub kernel: Kernel,
     pub tile: Option<String>,
-    /// Nearest first. The laboratory has one.
+    /// The cost at each cache level, nearest first. The laboratory has one level.
     pub levels: Vec<Cost>,
     /// What the first level would miss if it were fully associative with optimal replacement.
     pub optimal_misses: Option<u64>,
@@ -91,15 +86,15 @@ pub struct Sweep {
 struct Run {
     values: Vec<usize>,
     kernel: Kernel,
-    plan: Experiment,
+    experiment: Experiment,
 }
 
 impl Sweep {
-    /// Checks every point before any is run. Of the studies, only `Optimal` has a part in a sweep.
-    pub fn new(plan: &Experiment, kernels: &[Kernel], axes: &[Axis], studies: Vec<Study>) -> Result<Self, Error> {
+    /// Checks every point before any is run. `Optimal` is the only study whose result a sweep keeps.
+    pub fn new(experiment: &Experiment, kernels: &[Kernel], axes: &[Axis], studies: Vec<Study>) -> Result<Self, Error> {
         let points = axes.iter().fold(kernels.len(), |points, axis| points.saturating_mul(axis.values.len()));
         if points > MAX_POINTS {
-            return Err(Error::TooManyPoints);
+            return Err(Error::TooManyPoints { limit: MAX_POINTS });
         }
         if (1..axes.len()).any(|later| axes[..later].iter().any(|axis| axis.parameter == axes[later].parameter)) {
             return Err(Error::Sweep("a parameter is varied twice; list all its values in one --vary"));
@@ -111,13 +106,13 @@ impl Sweep {
         });
         let mut runs = Vec::with_capacity(points);
         for values in grid {
-            let mut plan = plan.clone();
-            axes.iter().zip(&values).try_for_each(|(axis, &value)| axis.parameter.set(&mut plan, value))?;
+            let mut experiment = experiment.clone();
+            axes.iter().zip(&values).try_for_each(|(axis, &value)| axis.parameter.set(&mut experiment, value))?;
             for &kernel in kernels {
-                if let Prepared::Hardware(workload, _) = plan.prepare(kernel)? {
+                if let Prepared::Hardware(workload, _) = experiment.prepare(kernel)? {
                     workload.check(&studies)?;
                 }
-                runs.push(Run { values: values.clone(), kernel, plan: plan.clone() });
+                runs.push(Run { values: values.clone(), kernel, experiment: experiment.clone() });
             }
         }
         Ok(Self { runs, studies })
@@ -135,7 +130,7 @@ impl Sweep {
 
 impl Run {
     fn point(&self, studies: &[Study]) -> Result<Point, Error> {
-        let (job, levels, optimal_misses) = match self.plan.prepare(self.kernel)? {
+        let (job, levels, optimal_misses) = match self.experiment.prepare(self.kernel)? {
             Prepared::Laboratory(lab) => {
                 let outcome = lab.run(studies, |_, _| {})?;
                 let counters = outcome.counters;

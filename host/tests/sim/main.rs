@@ -8,6 +8,7 @@ mod hardware;
 mod laboratory;
 mod lessons;
 mod replay;
+mod reports;
 mod sweep;
 
 use serde_json::Value;

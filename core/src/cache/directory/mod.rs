@@ -1,4 +1,4 @@
-//! Which line is in which frame, and which frame goes next.
+//! The directory records which line is in which frame, and chooses the line to evict.
 //!
 //! [`Rings`] serves any geometry and policy in constant time. [`Stacks`] makes the same choices in fewer instructions
 //! for the commonest hardware caches.
@@ -14,20 +14,7 @@ pub(super) use stacks::{Stacks, Tag};
 pub use table::Slot;
 use table::Table;
 
-use super::CacheConfig;
-
-/// A line in the cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct Resident {
-    /// Its number: its address divided by the length of a line.
-    pub line: u64,
-    /// Whether it is newer than the memory below.
-    pub dirty: bool,
-    /// The frame that holds it: set × ways + way.
-    pub frame: u32,
-}
+use super::{CacheConfig, Resident};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OnMiss {
@@ -54,11 +41,11 @@ pub(super) enum Found {
 }
 
 pub(super) trait Directory {
-    /// A use of a line.
+    /// Looks a line up, and updates the replacement state.
     fn access(&mut self, line: u64, intent: Intent) -> Found;
 
-    /// Marks the dirty lines of a range clean, and shows each. Goes by rising line or, if the range is longer than
-    /// the cache, highest set first and oldest line first.
+    /// Marks the dirty lines in a range clean, and passes each to `each`. The order is by rising line or, if the range
+    /// is longer than the cache, highest set first and oldest line first.
     fn clean(&mut self, lines: RangeInclusive<u64>, each: impl FnMut(Resident));
 
     /// Removes the resident lines of a range, and returns how many there were.

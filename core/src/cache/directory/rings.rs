@@ -1,5 +1,5 @@
-//! Sets of any width in constant time. A hash index finds a line. The lines of a set form a ring in order of recency,
-//! so a hit and an eviction each relink a fixed number of frames.
+//! A directory that handles any associativity in constant time. A hash index finds a line. The lines of a set form a
+//! ring in order of recency, so a hit and an eviction each relink a fixed number of frames.
 
 use core::mem::replace;
 use core::ops::RangeInclusive;
@@ -22,7 +22,7 @@ impl<'s> Rings<'s> {
         Table::new(slots, sets, ways).filter(|_| fits).map(|table| Self { table, replacement })
     }
 
-    /// Looks a line up without using it.
+    /// Looks a line up without changing the replacement state.
     pub fn find(&self, line: u64) -> Option<Resident> {
         self.search(line).map(|frame| self.table.resident(frame))
     }
@@ -52,7 +52,7 @@ impl<'s> Rings<'s> {
         self.table[newer].older = older;
     }
 
-    /// The set must have another line.
+    /// Inserts `frame` into the ring as its newest. The set must already hold another line.
     #[inline(always)]
     fn link_newest(&mut self, set: u32, frame: u32) {
         let newest = replace(&mut self.table[set].newest, frame);
@@ -86,7 +86,7 @@ impl<'s> Rings<'s> {
         }
     }
 
-    /// The set must be full.
+    /// Chooses the frame to evict. The set must be full.
     #[inline(always)]
     fn choose_victim(&mut self, set: u32) -> u32 {
         let ways = self.table.ways();
@@ -103,7 +103,7 @@ impl<'s> Rings<'s> {
         }
     }
 
-    /// The frame must hold a line, and so be on its bucket's chain.
+    /// Removes a frame from the hash index. The frame must hold a line.
     #[inline(always)]
     fn unindex(&mut self, frame: u32) {
         let Slot { line, chain, .. } = self.table[frame];
@@ -123,7 +123,7 @@ impl<'s> Rings<'s> {
         if self.table[set].newest == frame {
             self.table[set].newest = if older == frame { NONE } else { older };
         }
-        // Only the policies that choose by way can tell which free way fills first, so only they pay to sort them.
+        // Only PLRU and random replacement depend on which free way is filled first, so only they keep the list sorted.
         let by_way = matches!(self.replacement, Replacement::Plru | Replacement::Random { .. });
         let mut link = &mut self.table[set].free;
         while by_way && *link < frame {
@@ -158,7 +158,7 @@ impl<'s> Rings<'s> {
             let frame = self.choose_victim(set);
             self.unindex(frame);
             if frame == self.table[newest].newer {
-                // The oldest becomes the newest by a turn of the ring.
+                // Rotating the ring by one makes the oldest frame the newest.
                 self.table[set].newest = frame;
             } else if frame != newest {
                 self.unlink(frame);
@@ -226,7 +226,7 @@ impl Directory for Rings<'_> {
     }
 }
 
-/// A walk over the rings, which lets the frame that it has just returned be released.
+/// An iterator over the rings, which allows the frame that it has just returned to be released.
 struct Cursor {
     set: u32,
     next: u32,

@@ -1,4 +1,4 @@
-//! Narrow sets under LRU or FIFO: each set is a short list of tags, newest first, and lines move along it.
+//! A directory for LRU or FIFO with few ways. Each set is a short list of tags, newest first.
 
 use core::mem::replace;
 use core::ops::RangeInclusive;
@@ -36,7 +36,7 @@ impl Tag {
     }
 }
 
-/// Lines don't keep their frames, so this can't carry data.
+/// A line moves between slots as it ages, so this directory can't be used for a cache that holds data.
 pub(in crate::cache) struct Stacks<'s> {
     table: Table<'s>,
     hits_refresh: bool,
@@ -47,7 +47,7 @@ impl<'s> Stacks<'s> {
 
     pub fn serves(config: &CacheConfig) -> bool {
         let by_age = matches!(config.policies().replacement, Replacement::Lru | Replacement::Fifo);
-        // With lines this long a number fits a tag, and an aligned word fits a line.
+        // With lines of 8 bytes or more, a line number fits in a tag, and an aligned word fits in a line.
         by_age && config.ways() <= Self::MAX_WAYS && config.line_bytes() >= 8
     }
 
@@ -70,7 +70,7 @@ impl<'s> Stacks<'s> {
             carried = Tag(replace(&mut slot.line, carried.0));
             carried.same_line(tag)
         };
-        // In fours, because the compiler doesn't unroll a loop that can stop early.
+        // The loop is unrolled by hand, because the compiler doesn't unroll a loop that can stop early.
         let hit = loop {
             match slots {
                 [a, b, c, d, rest @ ..] => {

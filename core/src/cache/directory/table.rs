@@ -3,15 +3,22 @@
 use core::num::NonZeroU32;
 use core::ops::{Index, IndexMut, RangeInclusive};
 
-use super::Resident;
+use crate::cache::Resident;
 
 /// No frame: the end of a chain, an empty bucket, or a set with no line or no free frame.
 pub(super) const NONE: u32 = u32::MAX;
 
 /// The simulator's storage for one line of cache. An array of [`Slot::EMPTY`] is all zeros, so a `static` of it
 /// takes no flash.
+///
+/// ```
+/// use tilewright_core::cache::{Hierarchy, Preset, Slot};
+///
+/// let mut slots = [Slot::EMPTY; Preset::CORTEX_M7.config.lines()];
+/// assert!(Hierarchy::new(&[Preset::CORTEX_M7.config], &mut slots, ()).is_ok());
+/// ```
 //
-// What belongs to a set or a bucket lies here too, so that one array is all the storage.
+// The state of the sets and of the hash buckets is stored here too, so that one array is all the storage.
 #[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Slot {
@@ -22,10 +29,10 @@ pub struct Slot {
     pub(super) newer: u32,
     /// The next frame in the same bucket or, while this one is free, the next free frame.
     pub(super) chain: u32,
-    /// In a set's first slot: its newest frame, and its first free one.
+    /// The first slot of a set holds the set's newest frame, and its first free frame.
     pub(super) newest: u32,
     pub(super) free: u32,
-    /// In the set's slot n: node n of its PLRU tree, whose root is node 1.
+    /// Slot n of a set holds node n of the set's PLRU tree, whose root is node 1.
     pub(super) points_right: bool,
     buckets: [u32; 2],
 }
@@ -51,7 +58,7 @@ impl Slot {
 pub(super) struct Table<'s> {
     slots: &'s mut [Slot],
     sets: NonZeroU32,
-    /// `sets - 1`, if that is a mask.
+    /// `sets - 1` if the number of sets is a power of two, which saves a division.
     set_mask: Option<u32>,
     ways: u32,
     bucket_shift: u32,
@@ -106,7 +113,7 @@ impl<'s> Table<'s> {
         (frame != NONE).then(|| &self[frame])
     }
 
-    /// The first frame of a line's set, which stands for the set.
+    /// The first frame of a line's set. A set is identified by that frame.
     #[inline(always)]
     pub fn set_of(&self, line: u64) -> u32 {
         let set = match self.set_mask {

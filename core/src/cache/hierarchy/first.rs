@@ -1,4 +1,4 @@
-//! An access to the first level that the recent lines didn't take.
+//! An access to the first level that isn't to one of the two most recent lines.
 //!
 //! Most of the time of a simulation goes here, so the commonest case has a function of its own that makes no call,
 //! except as its last step.
@@ -16,7 +16,8 @@ const fn request<const STORE: bool>(address: u64, bytes: u32) -> Request {
 }
 
 impl<P: Probe> Hierarchy<'_, P> {
-    /// Takes a narrow access. Hits in a plain LRU set end here; its lines are long enough to hold any such access.
+    /// Handles an access that lies within one line. A hit in an LRU set is finished here, and anything else is passed
+    /// on.
     #[inline(never)]
     pub(super) fn access_first<const STORE: bool>(&mut self, address: u64, bytes: u32) -> Lookup {
         let (request, shift) = (request::<STORE>(address, bytes), self.first.line_shift);
@@ -74,7 +75,7 @@ impl<P: Probe> Hierarchy<'_, P> {
         outcome.lookup
     }
 
-    /// Brings the first level up to date with the hits that stopped in front of it.
+    /// Tells the directory which of the two most recent lines is the newer, if hits have changed that.
     #[inline(always)]
     pub(super) fn settle(&mut self) {
         if let Some(address) = self.recent.take_overdue() {

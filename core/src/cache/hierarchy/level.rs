@@ -1,10 +1,40 @@
-//! One level in bytes, and what it sends to the next.
+//! One level of cache in terms of byte addresses, and the traffic that it sends to the next level.
 
-use super::{Direction, LevelCounts, Probe, Scope};
+use super::probe::{Direction, Probe, Scope};
 use crate::cache::directory::{Directory, Fastest, Found};
 use crate::cache::engine::{Coverage, Engine, Outcome};
 use crate::cache::{CacheConfig, Maintenance, Slot};
 use crate::memory::AccessKind;
+
+/// What one level has done.
+///
+/// ```
+/// use tilewright_core::cache::{Hierarchy, Slot};
+/// use tilewright_core::memory::AccessKind;
+///
+/// let mut slots = [Slot::EMPTY; 32];
+/// let mut caches = Hierarchy::new(&["size=1K,ways=2,line=32".parse()?], &mut slots, ())?;
+/// caches.access(AccessKind::Load, 28, 8); // This spans two lines.
+/// assert!(caches.counts().all(|level| level.misses == 2 && level.bytes_in == 64));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct LevelCounts {
+    /// Accesses, after they were split at this level's line boundaries.
+    pub accesses: u64,
+    /// Accesses that found their line.
+    pub hits: u64,
+    /// Accesses that didn't.
+    pub misses: u64,
+    /// Lines evicted, dirty or clean.
+    pub evictions: u64,
+    /// Bytes read from the level below.
+    pub bytes_in: u64,
+    /// Bytes written to the level below.
+    pub bytes_out: u64,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Request {
@@ -28,7 +58,7 @@ impl<'s> Level<'s> {
         Some(Self { engine, depth, line_shift, line_bytes: 1 << line_shift, passed_down: 0 })
     }
 
-    /// For a level below the first. Recurses once for each level below that.
+    /// Applies a request to a level below the first. It recurses once for each further level.
     #[inline(never)]
     fn access(&mut self, below: &mut [Self], probe: &mut impl Probe, request: Request) {
         for part in self.parts(request) {
@@ -59,7 +89,7 @@ impl<'s> Level<'s> {
         self.engine.access(request.kind, request.address >> self.line_shift, self.coverage(request))
     }
 
-    /// As `look_up`, when the directory has already taken the access.
+    /// Like `look_up`, for an access that has already been applied to the directory.
     #[inline(always)]
     pub fn account(&mut self, request: Request, found: Found) -> Outcome {
         self.engine.account(found, request.kind, request.address >> self.line_shift, self.coverage(request))
@@ -76,7 +106,8 @@ impl<'s> Level<'s> {
         if request.bytes == self.line_bytes { Coverage::WholeLine } else { Coverage::Part }
     }
 
-    /// Tells the probe of an access, and moves what it calls for. `depth` is this level's, as a constant if it is 0.
+    /// Tells the probe about an access, and sends the resulting traffic down. `depth` is passed so that 0 can be a
+    /// constant.
     #[inline(always)]
     pub fn complete(
         &mut self,

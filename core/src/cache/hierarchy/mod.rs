@@ -7,52 +7,31 @@ mod recent;
 
 use arrayvec::ArrayVec;
 use level::Level;
-pub use probe::{Direction, Probe};
+pub use level::LevelCounts;
+pub use probe::{Direction, Probe, Scope};
 use recent::Recent;
 
+use super::config::MAX_LEVELS;
 use super::{CacheConfig, ConfigError, Lookup, Maintenance, Slot};
 use crate::memory::{AccessKind, Memory, Watcher};
-
-pub(super) const MAX_LEVELS: usize = 4;
-
-/// What one level has done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct LevelCounts {
-    /// Accesses, after they were split at this level's line boundaries.
-    pub accesses: u64,
-    /// Accesses that found their line.
-    pub hits: u64,
-    /// Accesses that didn't.
-    pub misses: u64,
-    /// Lines evicted, dirty or clean.
-    pub evictions: u64,
-    /// Bytes read from the level below.
-    pub bytes_in: u64,
-    /// Bytes written to the level below.
-    pub bytes_out: u64,
-}
-
-/// The lines that a [`Maintenance`] applies to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum Scope {
-    /// All of them.
-    Whole,
-    /// Those that hold any of these bytes.
-    Range {
-        /// The first byte.
-        address: u64,
-        /// The number of bytes.
-        bytes: u64,
-    },
-}
 
 /// One to four levels of cache, neither inclusive nor exclusive, with no data.
 ///
 /// As a [`Watcher`] it runs any kernel on [`Placed`](crate::memory::Placed) slices.
+///
+/// ```
+/// use tilewright_core::cache::{Hierarchy, Slot};
+/// use tilewright_core::memory::AccessKind;
+///
+/// let configs = ["size=64,ways=1,line=32".parse()?, "size=1K,ways=4,line=32".parse()?];
+/// let mut slots = [Slot::EMPTY; 2 + 32];
+/// let mut caches = Hierarchy::new(&configs, &mut slots, ())?;
+/// for address in [0, 64, 0] {
+///     caches.access(AccessKind::Load, address, 4);
+/// }
+/// assert!(caches.counts().map(|level| level.misses).eq([3, 2]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Hierarchy<'s, P = ()> {
     recent: Recent,
     first: Level<'s>,
@@ -61,8 +40,7 @@ pub struct Hierarchy<'s, P = ()> {
 }
 
 impl<'s, P: Probe> Hierarchy<'s, P> {
-    /// Cold caches, nearest first. `slots` needs an entry for each line of each level. `()` is the probe that sees
-    /// nothing.
+    /// Makes cold caches, nearest first. `slots` needs an entry for each line of each level. Pass `()` for no probe.
     pub fn new(configs: &[CacheConfig], mut slots: &'s mut [Slot], probe: P) -> Result<Self, ConfigError> {
         let wrong_count = ConfigError::Levels(configs.len());
         let needed = configs.iter().map(|config| config.lines() as u64).sum();
@@ -77,7 +55,7 @@ impl<'s, P: Probe> Hierarchy<'s, P> {
         Ok(Self { recent: Recent::new(1 << first.line_shift), first, below, probe })
     }
 
-    /// Loads or stores `bytes` bytes. Each line that they touch is one access; no bytes are none. Addresses wrap.
+    /// Loads or stores `bytes` bytes. Each line that they touch counts as one access. Addresses wrap around at 2⁶⁴.
     ///
     /// Returns [`Lookup::Miss`] if any of them missed the first level.
     #[inline(always)]
@@ -95,8 +73,8 @@ impl<'s, P: Probe> Hierarchy<'s, P> {
         }
     }
 
-    /// Cleans or invalidates each level, from the first down. A range is taken in rising order; one longer than the
-    /// level is taken as a flush is.
+    /// Cleans or invalidates each level, from the first down. Lines are handled in rising order, unless the range is
+    /// longer than the level: then the order is that of [`flush`](Self::flush).
     pub fn maintain(&mut self, operation: Maintenance, scope: Scope) {
         self.settle();
         self.recent.forget();
@@ -129,6 +107,12 @@ impl<'s, P: Probe> Hierarchy<'s, P> {
     /// Ends the simulation, with no flush, and returns the probe.
     pub fn into_probe(self) -> P {
         self.probe
+    }
+}
+
+impl<P: Probe> core::fmt::Debug for Hierarchy<'_, P> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_list().entries(self.counts()).finish()
     }
 }
 

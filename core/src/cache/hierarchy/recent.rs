@@ -1,19 +1,20 @@
 //! The two lines that were used last, in front of the first level.
 //!
-//! Most accesses go to one of them. No run of such hits can change anything but which of the two is the newer, so a
-//! hit here only notes that, and the directory is told before it next does anything.
+//! Most accesses go to one of these two lines. A run of such hits changes nothing except which of the two is the newer.
+//! So a hit only records that here, and the directory is updated before its next operation.
 
 use crate::memory::AccessKind;
 
 /// Shorter lines are never remembered, so an access within this many aligned bytes is within a line.
 const SHORTEST_LINE: u64 = 8;
-/// No line that can be remembered ends here.
+/// This is never the address of a line's last byte.
 const NO_LINE: u64 = 0;
 
-// `repr(C)` keeps the lines apart. Side by side they get copied as a vector, which stalls on the stores before it.
+// `repr(C)` keeps `first` and `second` apart. If they were adjacent, the compiler would copy them as one vector, which
+// stalls on the stores before it.
 #[repr(C)]
 pub(super) struct Recent {
-    /// Each line by the address of its last byte. The directory takes the first to be the newer.
+    /// A line is identified by the address of its last byte. In the directory, `first` is the newer line.
     first: u64,
     offset_mask: u64,
     second: u64,
@@ -48,7 +49,7 @@ impl Recent {
         more_bytes <= !address % SHORTEST_LINE || more_bytes <= !address & self.offset_mask
     }
 
-    /// Takes a narrow access if it goes to one of the two lines.
+    /// Counts a hit and returns true, if the access is to one of the two lines. The access must be narrow.
     #[inline(always)]
     pub fn hit(&mut self, kind: AccessKind, address: u64) -> bool {
         let line = address | self.offset_mask;
@@ -64,7 +65,8 @@ impl Recent {
         hit
     }
 
-    /// An address in the newer line, if the directory takes that to be the older. The caller must then refresh it.
+    /// If hits have made the second line the newer, returns an address in it. The caller must then refresh that line in
+    /// the directory.
     #[inline(always)]
     pub fn take_overdue(&mut self) -> Option<u64> {
         if !self.second_is_newer {
@@ -76,7 +78,7 @@ impl Recent {
         Some(self.first)
     }
 
-    /// With nothing overdue: the directory has just used the line of `address`.
+    /// Records that the directory has just used the line of `address`. Call `take_overdue` first.
     #[inline(always)]
     pub fn remember(&mut self, address: u64, dirty: bool) {
         (self.second, self.second_dirty) = (self.first, self.first_dirty);
@@ -84,7 +86,7 @@ impl Recent {
         self.first_dirty = if dirty { self.first } else { NO_LINE };
     }
 
-    /// Just after `remember`: the line of `address` was evicted to make room.
+    /// Records that the line of `address` was evicted. Call it right after `remember`.
     #[inline(always)]
     pub fn evicted(&mut self, address: u64) {
         if self.second == address | self.offset_mask {
@@ -92,7 +94,7 @@ impl Recent {
         }
     }
 
-    /// With nothing overdue: the lines may be about to be cleaned, or to leave the cache.
+    /// Forgets both lines, because they may be cleaned or invalidated. Call `take_overdue` first.
     pub fn forget(&mut self) {
         [self.first, self.second, self.first_dirty, self.second_dirty] = [NO_LINE; 4];
     }

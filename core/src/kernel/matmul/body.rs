@@ -6,9 +6,20 @@ use crate::memory::{Memory, Source, Target};
 use crate::schedule::Shape;
 use crate::{Element, ShapeError};
 
-const TERMS_IN_A_PASS: usize = 4;
+const K_UNROLL: usize = 4;
 
 /// Computes one tile of a product.
+///
+/// ```
+/// use tilewright_core::kernel::matmul::{Body, Rows};
+/// use tilewright_core::matrix::{MatMut, MatRef};
+/// use tilewright_core::memory::Direct;
+///
+/// let (a, mut c) = (MatRef::row_major(&[1, 2, 3, 4], 2, 2)?, [0; 4]);
+/// Rows.run(&mut Direct, a, a, MatMut::row_major(&mut c, 2, 2)?)?;
+/// assert_eq!(c, [7, 10, 15, 22]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Body {
     /// Adds `a · b` to `c`, which are the tile's parts of the operands.
     fn run<M: Memory, T: Element>(
@@ -21,6 +32,18 @@ pub trait Body {
 }
 
 /// For each `i` and `k`, loads `A[i,k]`; then for each `j` loads `B[k,j]`, loads `C[i,j]` and stores `C[i,j]`.
+///
+/// ```
+/// use tilewright_core::kernel::matmul::{Matmul, Rows, Scheduled};
+/// use tilewright_core::matrix::{MatMut, MatRef};
+/// use tilewright_core::memory::Direct;
+/// use tilewright_core::schedule::Tiling;
+///
+/// let (a, mut c) = (MatRef::row_major(&[1, 2, 3, 4], 2, 2)?, [0; 4]);
+/// Scheduled::new(Tiling::cubes(2), Rows).run(&mut Direct, a, a, MatMut::row_major(&mut c, 2, 2)?)?;
+/// assert_eq!(c, [7, 10, 15, 22]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Rows;
@@ -35,13 +58,13 @@ impl Body for Rows {
         mut c: impl Target<M, T>,
     ) -> Result<(), ShapeError> {
         let Shape { rows, inner, cols } = product_shape(a.size(), b.size(), c.size())?;
-        // Several terms for each pass over a row of C save most of its loads and stores. Small targets save the code.
-        let long_passes = if M::OBSERVED || usize::BITS < 64 { 0 } else { inner / TERMS_IN_A_PASS };
+        // Unrolling k saves most of the loads and stores of C. On 32-bit targets it isn't worth the larger code.
+        let long_passes = if M::OBSERVED || usize::BITS < 64 { 0 } else { inner / K_UNROLL };
         for i in 0..rows {
             for pass in 0..long_passes {
-                let terms = pass * TERMS_IN_A_PASS..(pass + 1) * TERMS_IN_A_PASS;
-                let (a, b) = (a.sub_view(i..i + 1, terms.clone())?, b.sub_view(terms, 0..cols)?);
-                let a_i: [T; TERMS_IN_A_PASS] = core::array::from_fn(|k| memory.load(&a, k));
+                let steps = pass * K_UNROLL..(pass + 1) * K_UNROLL;
+                let (a, b) = (a.sub_view(i..i + 1, steps.clone())?, b.sub_view(steps, 0..cols)?);
+                let a_i: [T; K_UNROLL] = core::array::from_fn(|k| memory.load(&a, k));
                 for j in 0..cols {
                     let mut c_ij: T = memory.load(&c, (i, j));
                     for (k, &a_ik) in a_i.iter().enumerate() {
@@ -50,7 +73,7 @@ impl Body for Rows {
                     memory.store(&mut c, (i, j), c_ij);
                 }
             }
-            for k in long_passes * TERMS_IN_A_PASS..inner {
+            for k in long_passes * K_UNROLL..inner {
                 let a_ik = memory.load(&a, (i, k));
                 for j in 0..cols {
                     let b_kj = memory.load(&b, (k, j));
@@ -65,6 +88,18 @@ impl Body for Rows {
 
 /// Walks a tile row-major in blocks of `MR × NR`, cut short at the ends. Loads a block of C; for each `k` loads
 /// `NR` of B and then `MR` of A; stores the block.
+///
+/// ```
+/// use tilewright_core::kernel::matmul::{Block, Matmul, Scheduled};
+/// use tilewright_core::matrix::{MatMut, MatRef};
+/// use tilewright_core::memory::Direct;
+/// use tilewright_core::schedule::Whole;
+///
+/// let (a, mut c) = (MatRef::row_major(&[1, 2, 3, 4], 2, 2)?, [0; 4]);
+/// Scheduled::new(Whole, Block::<2, 2>).run(&mut Direct, a, a, MatMut::row_major(&mut c, 2, 2)?)?;
+/// assert_eq!(c, [7, 10, 15, 22]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Block<const MR: usize, const NR: usize>;
@@ -84,13 +119,25 @@ impl<const MR: usize, const NR: usize> Body for Block<MR, NR> {
 }
 
 /// A [`Block`] whose size is chosen at run time: the same accesses, but the block doesn't stay in registers.
+///
+/// ```
+/// use tilewright_core::kernel::matmul::{AnyBlock, Matmul, Scheduled};
+/// use tilewright_core::matrix::{MatMut, MatRef, Size};
+/// use tilewright_core::memory::Direct;
+/// use tilewright_core::schedule::Whole;
+///
+/// let (a, mut c) = (MatRef::row_major(&[1, 2, 3, 4], 2, 2)?, [0; 4]);
+/// Scheduled::new(Whole, AnyBlock::new(Size::new(1, 2))?).run(&mut Direct, a, a, MatMut::row_major(&mut c, 2, 2)?)?;
+/// assert_eq!(c, [7, 10, 15, 22]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct AnyBlock(Size);
 
 impl AnyBlock {
     /// The most rows, and the most columns.
-    pub const MAX_SIDE: usize = 32;
+    pub const MAX_SIDE: usize = crate::error::MAX_BLOCK_SIDE;
 
     /// A block of `size`.
     pub const fn new(size: Size) -> Result<Self, ShapeError> {
@@ -186,7 +233,7 @@ fn one_block<M: Memory, T: Element, const MR: usize, const NR: usize>(
             }
         }
     }
-    // Only stores that follow the layout can be joined into vectors, and the sums are vectors only if they are.
+    // The compiler keeps the sums in vectors only if it can store them as vectors, so the stores follow the layout.
     if !M::OBSERVED && has_dense_cols(&c) {
         for j in 0..width {
             for i in 0..height {

@@ -28,6 +28,18 @@ use crate::schedule::{Halving, Schedule, Shape, Tile, Whole};
 use crate::{Element, ShapeError};
 
 /// A matrix product. Implement it to run a product of your own in the [laboratory](crate::lab::Lab::matmul).
+///
+/// ```
+/// use tilewright_core::kernel::matmul;
+/// use tilewright_core::kernel::matmul::Matmul;
+/// use tilewright_core::matrix::{MatMut, MatRef};
+/// use tilewright_core::memory::Direct;
+///
+/// let (a, mut c) = (MatRef::row_major(&[1, 2, 3, 4], 2, 2)?, [0; 4]);
+/// matmul::recursive(1).run(&mut Direct, a, a, MatMut::row_major(&mut c, 2, 2)?)?;
+/// assert_eq!(c, [7, 10, 15, 22]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Matmul {
     /// Adds `a · b` to `c`. With an empty dimension nothing is accessed.
     fn run<M: Memory, T: Element>(
@@ -77,7 +89,19 @@ fn product_shape(a: Size, b: Size, c: Size) -> Result<Shape, ShapeError> {
     Ok(Shape::new(a.rows, a.cols, b.cols))
 }
 
-/// See [`ijk`].
+/// The textbook kernel, which [`ijk`] returns.
+///
+/// ```
+/// use tilewright_core::kernel::matmul;
+/// use tilewright_core::kernel::matmul::Matmul;
+/// use tilewright_core::matrix::{MatMut, MatRef};
+/// use tilewright_core::memory::Direct;
+///
+/// let (a, mut c) = (MatRef::row_major(&[1, 2, 3, 4], 2, 2)?, [0; 4]);
+/// matmul::ijk().run(&mut Direct, a, a, MatMut::row_major(&mut c, 2, 2)?)?;
+/// assert_eq!(c, [7, 10, 15, 22]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Ijk;
@@ -110,7 +134,19 @@ impl Matmul for Ijk {
     }
 }
 
-/// A body over each tile of a schedule.
+/// A kernel that runs a [`Body`] on each tile of a [`Schedule`].
+///
+/// ```
+/// use tilewright_core::kernel::matmul::{Block, Matmul, Scheduled};
+/// use tilewright_core::matrix::{MatMut, MatRef};
+/// use tilewright_core::memory::Direct;
+/// use tilewright_core::schedule::Halving;
+///
+/// let (a, mut c) = (MatRef::row_major(&[1, 2, 3, 4], 2, 2)?, [0; 4]);
+/// Scheduled::new(Halving::new(8), Block::<4, 4>).run(&mut Direct, a, a, MatMut::row_major(&mut c, 2, 2)?)?;
+/// assert_eq!(c, [7, 10, 15, 22]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Scheduled<S, B> {

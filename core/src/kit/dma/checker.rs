@@ -11,22 +11,22 @@ use crate::cache::Maintenance;
 use crate::kit::declared::Declared;
 use crate::kit::{Extent, KitError};
 
-/// Where a byte's newest value is, at worst.
+/// Where a byte's newest value is, in the worst case.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Newest {
     /// No buffer holds the byte.
     Undeclared,
-    /// In memory, and in any copy.
+    /// Memory has it, and so does any cached copy.
     Everywhere,
-    /// In a dirty line alone.
+    /// Only a dirty line has it.
     InCache,
-    /// In memory, behind a copy that no invalidate has removed.
+    /// Memory has it, but the cache may hold an older copy that was never invalidated.
     BehindOldCopy,
-    /// In memory, behind a copy that only speculation can have made.
+    /// Memory has it, but a speculative fill may have cached an older copy.
     BehindSpeculation,
-    /// Nowhere: an invalidate dropped it.
+    /// It is lost, because an invalidate dropped it.
     Discarded,
-    /// Nowhere: a store dirtied a stale copy of its line, which was then written back.
+    /// It is lost, because a store dirtied a stale copy of its line, which was then written back.
     Overwritten,
 }
 
@@ -129,7 +129,7 @@ impl<'r> Checker<'r> {
         if rest.bytes == 0 { Ok(()) } else { Err(KitError::Undeclared(rest.address)) }
     }
 
-    /// Refuses a transfer that could not be counted.
+    /// Refuses a transfer that would overflow the count of transfers in flight at a byte.
     pub fn require_room(&mut self, piece: &Piece, flow: Flow) -> Result<(), KitError> {
         let full = piece.cells.clone().find(|&cell| *self.bytes[cell].transfers(flow) == u8::MAX);
         full.map_or(Ok(()), |cell| Err(KitError::TooManyTransfers(piece.address(cell))))
@@ -190,7 +190,7 @@ impl<'r> Checker<'r> {
         }
     }
 
-    /// Dropping the data of a buffer that the invalidate names may be meant. Dropping a bystander's never is.
+    /// Dropping dirty data of the buffer that is being invalidated may be intended. Dropping a neighbour's never is.
     fn discard(&mut self, piece: &Piece, cell: usize, named: Option<Extent>) -> Newest {
         let owner = self.owner(piece.address(cell));
         let operation = match named {
@@ -202,7 +202,7 @@ impl<'r> Checker<'r> {
         Newest::Everywhere
     }
 
-    /// From here on, the transfer may move any of these bytes at any moment.
+    /// Starts a transfer, which from now on may move any of these bytes at any moment.
     pub fn begin(&mut self, piece: &Piece, flow: Flow) {
         let dirty = self.lines[piece.line_index] == LineState::Dirty;
         for cell in piece.cells.clone() {
@@ -226,7 +226,7 @@ impl<'r> Checker<'r> {
         receivers.for_each(|buffer| buffer.state = Role::Receiver);
     }
 
-    /// DMA has written these bytes, at the latest just now.
+    /// Records that DMA has written these bytes, now or at any time since the transfer began.
     pub fn written(&mut self, piece: &Piece) {
         let newest = match (piece.caching, self.lines[piece.line_index]) {
             (Caching::Uncached, _) => Newest::Everywhere,

@@ -3,13 +3,26 @@
 use core::fmt;
 
 use super::Word;
-use super::machine::SharedBus;
+use super::bus::SharedBus;
 use crate::cache::Maintenance;
 use crate::kit::{CacheMaintenance, Extent, KitError};
 use crate::memory::{Addressed, Memory};
 
 /// The CPU of a [`DmaModel`](super::DmaModel). It stands in both for [`Direct`](crate::memory::Direct), as a
 /// [`Memory`], and for the `SCB`, as a [`CacheMaintenance`].
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, Locate};
+/// use tilewright_core::memory::Memory;
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// let (mut cpu, rx) = (model.cpu(), model.buffer::<u8>("rx", 0x2400_0000, 32)?);
+/// model.dma().write(rx.extent(), &[7_u8; 32])?;
+/// cpu.invalidate(rx.extent());
+/// assert_eq!(cpu.load(&rx, 0), 7);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Cpu<'m> {
     pub(super) bus: SharedBus<'m>,

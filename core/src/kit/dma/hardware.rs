@@ -1,6 +1,7 @@
 //! Carries the data through a real cache, which an adversary may disturb.
 //!
-//! What happens to a line between two operations on it shows only at the second, so the adversary moves just then.
+//! An eviction or a fill between two operations on a line only has an effect at the second. So the adversary acts just
+//! before each operation.
 
 use super::Caching;
 use super::checker::Flow;
@@ -22,12 +23,12 @@ pub(super) enum Timing {
     Written,
 }
 
-/// The chance of a move, in 64ths.
+/// The chance that the adversary acts, in 64ths.
 #[derive(Clone, Copy)]
 enum Odds {
-    /// One that does harm if there is a hazard.
+    /// For an action that corrupts data if there is a hazard.
     Aimed = 48,
-    /// One made at random.
+    /// For an action at a random moment.
     Stray = 2,
 }
 
@@ -137,7 +138,7 @@ impl<'r> Hardware<'r> {
         }
     }
 
-    /// Elsewhere an eviction would only save the data.
+    /// Evicts a dirty line that DMA writes to. Evicting any other dirty line would do no harm.
     fn evict_over_dma(&mut self, piece: &Piece) {
         let exposed = |timing: &Timing| matches!(timing, Timing::Awaited | Timing::Written);
         if self.is_dirty(piece)

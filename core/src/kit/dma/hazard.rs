@@ -1,8 +1,21 @@
-//! What can go wrong, in words.
+//! The hazards that the checker reports, with their causes and remedies.
 
 use core::fmt;
 
 /// A way in which the CPU or DMA could get the wrong data.
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, HazardKind, Locate};
+/// use tilewright_core::memory::Memory;
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// let mut tx = model.buffer::<u8>("tx", 0x2400_0000, 32)?;
+/// model.cpu().store(&mut tx, 0, 7);
+/// model.dma().read(tx.extent(), &mut [0_u8; 32])?; // The driver forgot to clean.
+/// assert_eq!(model.report().hazards()[0].kind, HazardKind::MissingClean);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -17,11 +30,18 @@ pub enum HazardKind {
     EvictionOverwrite,
     /// The line was invalidated only before DMA had written it, and a speculative fill brings it back too early.
     SpeculativeFill,
-    /// Bytes are used while a transfer has them, and one of the two writes. This is wrong even without a cache.
+    /// The CPU or a transfer uses bytes that another transfer is moving, and one of the two writes. This is wrong even
+    /// without a cache.
     Race,
 }
 
 /// The step of a test at which a hazard arises.
+///
+/// ```
+/// use tilewright_core::kit::Operation;
+///
+/// assert_eq!(Operation::DmaRead.to_string(), "a DMA read");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -54,6 +74,19 @@ impl fmt::Display for Operation {
 }
 
 /// Every occurrence of one kind of hazard, in one buffer, at one kind of operation. It prints with its remedy.
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, Locate};
+/// use tilewright_core::memory::Memory;
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// let mut tx = model.buffer::<u8>("tx", 0x2400_0000, 32)?;
+/// model.cpu().store(&mut tx, 0, 7);
+/// model.dma().read(tx.extent(), &mut [0_u8; 32])?; // The driver forgot to clean.
+/// assert!(model.report().hazards()[0].remedy().starts_with("clean the buffer"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Hazard {
@@ -65,7 +98,7 @@ pub struct Hazard {
     pub offset: usize,
     /// The offset just past the last byte at risk.
     pub end: usize,
-    /// What puts them at risk.
+    /// The operation that puts those bytes at risk.
     pub operation: Operation,
 }
 

@@ -1,4 +1,4 @@
-//! Packs the lines that buffers touch, wherever they are declared to lie, into the rig's storage.
+//! Maps the cache lines that the buffers touch, at any addresses, to consecutive places in the rig's storage.
 
 use core::ops::Range;
 
@@ -7,6 +7,19 @@ use heapless::VecView;
 use crate::kit::{Extent, KitError};
 
 /// How a region of memory is cached, as the MPU sets it.
+///
+/// ```
+/// use tilewright_core::kit::{Caching, DmaRig, Locate};
+/// use tilewright_core::memory::Memory;
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// let mut tx = model.buffer_in::<u8>(Caching::Uncached, "tx", 0x3000_0000, 32)?;
+/// model.cpu().store(&mut tx, 0, 7);
+/// model.dma().read(tx.extent(), &mut [0_u8; 32])?; // Uncached memory needs no clean.
+/// model.report().assert_no_hazards();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -22,7 +35,7 @@ pub enum Caching {
 
 pub(super) struct Line {
     address: usize,
-    /// Its place in the storage, which stays as lines are inserted before it.
+    /// The line's index in the storage. It doesn't change when lines with lower addresses are added.
     index: usize,
     caching: Caching,
 }
@@ -55,7 +68,7 @@ impl<'r> Map<'r> {
         Self { lines, line_bytes }
     }
 
-    /// Adds the lines of a buffer: all of them, or on an error none.
+    /// Adds all the lines of a buffer. On an error it adds none.
     pub fn add(&mut self, buffer: &'static str, extent: Extent, caching: Caching) -> Result<(), KitError> {
         if self.pieces(extent).any(|piece| piece.caching != caching) {
             return Err(KitError::MixedCaching(buffer));

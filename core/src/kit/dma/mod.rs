@@ -1,13 +1,13 @@
 //! A CPU with a data cache and a DMA port that goes past it, checked for coherence.
 //!
-//! Each operation goes to two independent parts. The `checker` follows what could happen under any eviction or
-//! speculative fill, and never sees data. The `hardware` carries the data through one such history.
+//! Each operation goes to two independent parts. The `checker` tracks what could happen under any eviction or
+//! speculative fill, and never sees data. The `hardware` moves the data through one possible sequence of such events.
 
+mod bus;
 mod checker;
 mod cpu;
 mod hardware;
 mod hazard;
-mod machine;
 mod map;
 mod port;
 mod report;
@@ -16,11 +16,11 @@ mod word;
 use core::cell::RefCell;
 use core::fmt;
 
+use bus::SystemBus;
 use checker::{ByteState, Checker, LineState, Role};
 pub use cpu::Cpu;
 use hardware::{Adversary, Hardware, Timing};
 pub use hazard::{Hazard, HazardKind, Operation};
-use machine::Machine;
 pub use map::Caching;
 use map::{Line, Map};
 pub use port::{DmaPort, DmaRead, DmaWrite};
@@ -65,7 +65,7 @@ pub struct DmaRig<const LINES: usize, const BUFFERS: usize = 16, const LINE_BYTE
 }
 
 impl<const LINES: usize, const BUFFERS: usize, const LINE_BYTES: usize> DmaRig<LINES, BUFFERS, LINE_BYTES> {
-    /// A frame for every line, so that only the adversary evicts.
+    /// The cache has room for every line, so only the adversary ever evicts one.
     const CACHE: CacheConfig = match CacheConfig::new((LINES * LINE_BYTES) as u64, Ways::Count(1), LINE_BYTES as u64) {
         Ok(config) => config,
         Err(_) => panic!("LINES must be 1 to 2^24, and LINE_BYTES a power of two up to 65,536"),
@@ -91,8 +91,8 @@ impl<const LINES: usize, const BUFFERS: usize, const LINE_BYTES: usize> DmaRig<L
         self.start_against(None)
     }
 
-    /// Starts a test in which the cache evicts and speculates, mostly where it hurts, so that hazards corrupt the
-    /// data. The seed decides when, alike on every target. The report doesn't depend on it.
+    /// Starts a test in which the cache evicts and speculates at the worst moments, so that hazards corrupt the data.
+    /// The seed decides when, in the same way on every target. The report doesn't depend on the seed.
     pub fn start_with_adversary(&mut self, seed: u64) -> DmaModel<'_> {
         self.start_against(Some(Adversary::new(seed)))
     }
@@ -102,12 +102,12 @@ impl<const LINES: usize, const BUFFERS: usize, const LINE_BYTES: usize> DmaRig<L
         let Ok(cache) = Cache::with_config(Self::CACHE, &mut self.slots, frames, backing) else {
             unreachable!("the storage is sized for the cache")
         };
-        let machine = Machine {
+        let bus = SystemBus {
             map: Map::new(&mut self.lines, LINE_BYTES),
             checker: Checker::new(&mut self.buffers, &mut self.line_states, self.byte_states.as_flattened_mut()),
             hardware: Hardware::new(cache, self.timings.as_flattened_mut(), adversary),
         };
-        DmaModel { machine: RefCell::new(machine) }
+        DmaModel { bus: RefCell::new(bus) }
     }
 }
 
@@ -117,12 +117,30 @@ impl<const LINES: usize, const BUFFERS: usize, const LINE_BYTES: usize> Default 
     }
 }
 
+impl<const LINES: usize, const BUFFERS: usize, const LINE_BYTES: usize> fmt::Debug
+    for DmaRig<LINES, BUFFERS, LINE_BYTES>
+{
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DmaRig<{LINES}, {BUFFERS}, {LINE_BYTES}>")
+    }
+}
+
 /// A running test: memory, a cache, and the two sides that reach them. [`DmaRig`] has an example.
 ///
 /// Its [`Cpu`] and [`DmaPort`] are handles that can be copied, so that a driver and a mock peripheral each keep
 /// their own.
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, Extent, Locate};
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// let samples = model.buffer::<i16>("samples", 0x2400_0000, 16)?;
+/// assert_eq!(samples.extent(), Extent::new(0x2400_0000, 32));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct DmaModel<'r> {
-    machine: RefCell<Machine<'r>>,
+    bus: RefCell<SystemBus<'r>>,
 }
 
 impl DmaModel<'_> {
@@ -144,23 +162,23 @@ impl DmaModel<'_> {
             return Err(KitError::Misaligned { buffer: name, element_bytes });
         }
         let bytes = len.checked_mul(element_bytes).ok_or(KitError::AddressOverflow(name))?;
-        self.machine.borrow_mut().declare(name, Extent::new(address, bytes), caching)?;
+        self.bus.borrow_mut().declare(name, Extent::new(address, bytes), caching)?;
         Ok(Span::new(address / element_bytes, len))
     }
 
     /// The side of the code under test: loads, stores and cache maintenance.
     pub fn cpu(&self) -> Cpu<'_> {
-        Cpu { bus: &self.machine }
+        Cpu { bus: &self.bus }
     }
 
     /// The side of the peripherals.
     pub fn dma(&self) -> DmaPort<'_> {
-        DmaPort { bus: &self.machine }
+        DmaPort { bus: &self.bus }
     }
 
     /// The hazards so far. Data that may have been lost counts even if nothing has read it yet.
     pub fn report(&self) -> Report {
-        self.machine.borrow().report()
+        self.bus.borrow().report()
     }
 }
 

@@ -3,14 +3,14 @@
 use core::fmt;
 
 use super::Word;
+use super::bus::SharedBus;
 use super::checker::Flow;
-use super::machine::SharedBus;
 use crate::kit::{Extent, KitError};
 
 /// Reads and writes the memory of a [`DmaModel`](super::DmaModel) past its cache.
 ///
-/// A transfer has its bytes from when it begins until it has moved them or ends, and is checked as if it could move
-/// each at any moment in between. Several may be in flight.
+/// A transfer owns each of its bytes from when it begins until it has moved that byte or ends. It is checked as if it
+/// could move the byte at any moment in between. Several transfers may be in flight.
 ///
 /// ```
 /// use tilewright_core::kit::{DmaRig, Locate};
@@ -80,7 +80,7 @@ struct Transfer<'m> {
 }
 
 impl Transfer<'_> {
-    /// Gives up the next bytes, as many as `words` has, and yields each word's address.
+    /// Releases as many of the next bytes as `words` has, and yields the address of each word.
     fn advance<T>(&mut self, words: &[T]) -> Result<impl Iterator<Item = usize> + use<T>, KitError> {
         let (bytes, remaining) = (size_of_val(words), self.remaining.bytes);
         if bytes > remaining {
@@ -98,6 +98,18 @@ impl Transfer<'_> {
 }
 
 /// A transfer out of memory. Dropping it doesn't end it, just as it wouldn't stop the hardware.
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, Locate};
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// let mut transfer = model.dma().begin_read(model.buffer::<u8>("tx", 0x2400_0000, 32)?.extent())?;
+/// transfer.read(&mut [0_u8; 8])?;
+/// assert_eq!(transfer.remaining().bytes, 24);
+/// transfer.end();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "a transfer is in flight until it has moved everything or is ended"]
 pub struct DmaRead<'m>(Transfer<'m>);
@@ -123,6 +135,17 @@ impl DmaRead<'_> {
 }
 
 /// A transfer into memory. Dropping it doesn't end it, just as it wouldn't stop the hardware.
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, Locate};
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// let mut transfer = model.dma().begin_write(model.buffer::<u8>("rx", 0x2400_0000, 32)?.extent())?;
+/// transfer.write(b"short packet")?;
+/// transfer.end();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "a transfer is in flight until it has moved everything or is ended"]
 pub struct DmaWrite<'m>(Transfer<'m>);

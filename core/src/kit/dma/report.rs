@@ -7,6 +7,19 @@ use crate::kit::KitError;
 
 /// The hazards of a [`DmaModel`](super::DmaModel), in the order in which they were found. It prints each with its
 /// remedy, or `no hazards`.
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, Locate};
+/// use tilewright_core::memory::Memory;
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// let mut tx = model.buffer::<u8>("tx", 0x2400_0000, 32)?;
+/// model.cpu().store(&mut tx, 0, 7);
+/// model.dma().read(tx.extent(), &mut [0_u8; 32])?; // The driver forgot to clean.
+/// assert!(model.report().to_string().starts_with("MissingClean in `tx`, bytes 0..1"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 #[must_use = "a test must look at its report, or call `assert_no_hazards`"]
 pub struct Report {
@@ -58,7 +71,7 @@ impl Report {
     /// Fails the test unless it [`passed`](Self::passed).
     ///
     /// # Panics
-    /// In that case, with the whole report.
+    /// If there is a hazard or an error. The message is the whole report.
     #[track_caller]
     pub fn assert_no_hazards(&self) {
         assert!(self.passed(), "{self}");

@@ -1,9 +1,19 @@
 //! The elements of a modelled buffer.
 
 /// An integer or a float. The model holds it as little-endian bytes. A descriptor is a buffer of these.
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, Locate};
+///
+/// let mut rig = DmaRig::<2>::new();
+/// let model = rig.start();
+/// let descriptor = model.buffer::<u32>("descriptor", 0x2400_0000, 4)?;
+/// assert_eq!(descriptor.extent().bytes, 16);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Word: Copy + Bytes {}
 
-/// Users can't name this, so an encoding is always as long as its type.
+/// The encoding of a word. The trait is sealed, so that an encoding is always as long as its type.
 pub trait Bytes: Sized {
     type Encoded: AsRef<[u8]>;
 

@@ -5,6 +5,12 @@ use core::fmt;
 use super::Cost;
 
 /// What a [`Budget`] limits.
+///
+/// ```
+/// use tilewright_core::kit::{Budget, Metric};
+///
+/// assert_eq!(Budget::misses(10).metric, Metric::Misses);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -41,14 +47,28 @@ impl fmt::Display for Metric {
     }
 }
 
-/// The most that a run may spend, in all or [on one buffer](Self::of).
+/// An upper limit on a run's traffic, in total or [for one buffer](Self::of).
+///
+/// ```
+/// use tilewright_core::cache::Preset;
+/// use tilewright_core::kit::{Budget, TrafficRig};
+/// use tilewright_core::memory::Memory;
+///
+/// let mut rig = TrafficRig::<512>::new();
+/// let mut meter = rig.start(Preset::CORTEX_M7.config)?;
+/// let table = meter.place("table", 0x2400_0000, &[0_u8; 64])?;
+/// (0..64).for_each(|i| _ = meter.load(&table, i));
+/// let traffic = meter.finish();
+/// traffic.assert_within(&[Budget::accesses(64), Budget::misses(2).of("table")]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Budget {
     /// What is limited.
     pub metric: Metric,
-    /// The most that passes.
+    /// The largest count that passes.
     pub limit: u64,
     /// The buffer, or `None` for all together.
     pub buffer: Option<&'static str>,
@@ -87,6 +107,21 @@ impl Budget {
 }
 
 /// A budget that was exceeded.
+///
+/// ```
+/// use tilewright_core::cache::Preset;
+/// use tilewright_core::kit::{Budget, BudgetError, TrafficRig};
+/// use tilewright_core::memory::Memory;
+///
+/// let mut rig = TrafficRig::<512>::new();
+/// let mut meter = rig.start(Preset::CORTEX_M7.config)?;
+/// let table = meter.place("table", 0x2400_0000, &[0_u8; 64])?;
+/// (0..64).for_each(|i| _ = meter.load(&table, i));
+/// let traffic = meter.finish();
+/// let Err(BudgetError::Overspent(overspend)) = traffic.check(Budget::misses(1)) else { panic!() };
+/// assert_eq!((overspend.excess(), overspend.top_spender), (1, Some("table")));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Overspend {
@@ -125,6 +160,16 @@ impl fmt::Display for Overspend {
 prints_as_display!(Overspend);
 
 /// Why a budget failed.
+///
+/// ```
+/// use tilewright_core::cache::Preset;
+/// use tilewright_core::kit::{Budget, BudgetError, TrafficRig};
+///
+/// let mut rig = TrafficRig::<512>::new();
+/// let traffic = rig.start(Preset::CORTEX_M7.config)?.finish();
+/// assert_eq!(traffic.check(Budget::misses(1).of("tx")), Err(BudgetError::UnknownBuffer("tx")));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BudgetError {

@@ -1,10 +1,10 @@
-//! Decides which buffer pays for what the cache does.
+//! Attributes each miss, fetch and write-back to a buffer.
 
 use core::mem;
 
 use heapless::VecView;
 
-use super::{Cost, Traffic};
+use super::Cost;
 use crate::cache::{Direction, Lookup, Probe};
 use crate::kit::Extent;
 use crate::kit::declared::Declared;
@@ -18,7 +18,7 @@ pub(super) struct Account {
 }
 
 impl Declared<Account> {
-    /// The mark for `line`, if that is at one end of the buffer.
+    /// The flag that says whether the buffer has dirtied `line`, if that is the buffer's first or last line.
     fn dirtied(&mut self, line: Extent) -> Option<&mut bool> {
         let ends = [self.extent.address, self.extent.addresses().end.wrapping_sub(1)];
         let end = ends.iter().position(|end| line.addresses().contains(end))?;
@@ -28,9 +28,9 @@ impl Declared<Account> {
 
 pub(super) struct Ledger<'r> {
     pub accounts: &'r mut VecView<Declared<Account>>,
-    total: Cost,
+    pub total: Cost,
     line_bytes: usize,
-    /// The account of the latest access, which pays for the fetch or write-through that follows.
+    /// The buffer that was accessed last. The fetch or write-through that follows is attributed to it.
     accessed: Option<usize>,
 }
 
@@ -43,10 +43,6 @@ impl<'r> Ledger<'r> {
     pub fn reset_counts(&mut self) {
         self.total = Cost::default();
         self.accounts.iter_mut().for_each(|account| account.state.cost = Cost::default());
-    }
-
-    pub fn close(self) -> Traffic<'r> {
-        Traffic { accounts: self.accounts, total: self.total }
     }
 
     fn charge(&mut self, account: Option<usize>, item: impl Fn(&mut Cost) -> &mut u64) {
@@ -64,7 +60,8 @@ impl<'r> Ledger<'r> {
         }
     }
 
-    /// Of the buffers that dirtied a line, the one that was declared first. The line is clean afterwards.
+    /// Finds the buffer that a write-back is attributed to: the first declared of those that dirtied the line. It also
+    /// clears their flags.
     fn settle(&mut self, line: Extent) -> Option<usize> {
         let mut payer = None;
         for (index, account) in self.accounts.iter_mut().enumerate() {

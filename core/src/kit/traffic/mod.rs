@@ -1,14 +1,16 @@
 //! Counts the cache traffic of each buffer, and holds it to a budget.
 
 mod budget;
+mod cost;
 mod ledger;
 mod summary;
 
 use core::fmt;
 
 pub use budget::{Budget, BudgetError, Metric, Overspend};
+pub use cost::Cost;
 use ledger::{Account, Ledger};
-pub use summary::{Cost, Traffic};
+pub use summary::Traffic;
 
 use super::declared::{Declared, declare};
 use super::{Extent, KitError};
@@ -59,13 +61,33 @@ impl<const LINES: usize, const BUFFERS: usize> Default for TrafficRig<LINES, BUF
     }
 }
 
+impl<const LINES: usize, const BUFFERS: usize> fmt::Debug for TrafficRig<LINES, BUFFERS> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TrafficRig<{LINES}, {BUFFERS}>")
+    }
+}
+
 /// A [`Memory`] that charges each access to a buffer. The data stays in the caller's slices.
+///
+/// ```
+/// use tilewright_core::cache::Preset;
+/// use tilewright_core::kit::TrafficRig;
+/// use tilewright_core::memory::Memory;
+///
+/// let mut rig = TrafficRig::<512>::new();
+/// let mut meter = rig.start(Preset::CORTEX_M7.config)?;
+/// let table = meter.place("table", 0x2400_0000, &[0_u8; 64])?;
+/// (0..64).for_each(|i| _ = meter.load(&table, i));
+/// let traffic = meter.finish();
+/// assert_eq!(traffic.total().misses, 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Meter<'r> {
     cache: Hierarchy<'r, Ledger<'r>>,
 }
 
 impl<'r> Meter<'r> {
-    /// Wraps a buffer to be read, which is to count as lying at `address`.
+    /// Declares a buffer to be read, and simulates it as if it were at `address`.
     pub fn place<'b, T>(
         &mut self,
         name: &'static str,
@@ -76,7 +98,7 @@ impl<'r> Meter<'r> {
         Ok(Placed::new(buffer, address as u64))
     }
 
-    /// Wraps a buffer to be read and written, which is to count as lying at `address`.
+    /// Declares a buffer to be read and written, and simulates it as if it were at `address`.
     pub fn place_mut<'b, T>(
         &mut self,
         name: &'static str,
@@ -96,7 +118,8 @@ impl<'r> Meter<'r> {
     /// Writes dirty lines back, which counts, and ends the test.
     pub fn finish(mut self) -> Traffic<'r> {
         self.cache.flush();
-        self.cache.into_probe().close()
+        let Ledger { accounts, total, .. } = self.cache.into_probe();
+        Traffic { accounts, total }
     }
 }
 

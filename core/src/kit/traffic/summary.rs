@@ -3,34 +3,24 @@
 use core::fmt;
 
 use super::ledger::Account;
-use super::{Budget, BudgetError, Metric, Overspend};
+use super::{Budget, BudgetError, Cost, Metric, Overspend};
 use crate::kit::declared::Declared;
 
-/// The cache traffic of one buffer, or of all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct Cost {
-    /// Loads and stores, one for each line that they touch.
-    pub accesses: u64,
-    /// Accesses that didn't find their line.
-    pub misses: u64,
-    /// Lines read from memory.
-    pub fetches: u64,
-    /// Dirty lines written to memory, on eviction or at the end.
-    pub write_backs: u64,
-    /// Stores that went through or around the cache to memory.
-    pub write_throughs: u64,
-}
-
-impl Cost {
-    /// Fetches, write-backs and write-throughs.
-    pub const fn transfers(&self) -> u64 {
-        self.fetches + self.write_backs + self.write_throughs
-    }
-}
-
 /// The outcome of a [`Meter`](super::Meter). It prints as a table with a row for each buffer.
+///
+/// ```
+/// use tilewright_core::cache::Preset;
+/// use tilewright_core::kit::TrafficRig;
+/// use tilewright_core::memory::Memory;
+///
+/// let mut rig = TrafficRig::<512>::new();
+/// let mut meter = rig.start(Preset::CORTEX_M7.config)?;
+/// let table = meter.place("table", 0x2400_0000, &[0_u8; 64])?;
+/// (0..64).for_each(|i| _ = meter.load(&table, i));
+/// let traffic = meter.finish();
+/// assert_eq!(traffic.of("table").map(|cost| cost.accesses), Some(64));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Traffic<'r> {
     pub(super) accounts: &'r [Declared<Account>],
@@ -53,7 +43,7 @@ impl Traffic<'_> {
         self.accounts.iter().map(|account| (account.name, account.state.cost))
     }
 
-    /// Holds the traffic to one budget.
+    /// Checks the traffic against one budget.
     pub fn check(&self, budget: Budget) -> Result<(), BudgetError> {
         let cost = match budget.buffer {
             Some(name) => self.of(name).ok_or(BudgetError::UnknownBuffer(name))?,
@@ -73,10 +63,10 @@ impl Traffic<'_> {
         }))
     }
 
-    /// Holds the traffic to every one of `budgets`.
+    /// Checks the traffic against every one of `budgets`.
     ///
     /// # Panics
-    /// If any fails, with a line for each that does, and the table.
+    /// If any budget fails. The message has a line for each failure, and the table of traffic.
     #[track_caller]
     pub fn assert_within(&self, budgets: &[Budget]) {
         assert!(budgets.iter().all(|budget| self.check(*budget).is_ok()), "{}{self}", Failures(self, budgets));

@@ -1,7 +1,7 @@
 //! `tilewright multiply`.
 
 mod exact;
-mod plan;
+mod product;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -10,8 +10,8 @@ use super::error::InFile;
 use super::output::matrix::MatrixOutput;
 use super::{Error, Result, Stdout, options};
 use crate::files::matrix::{self, Entries, Matrix, Order};
-use crate::{BlockSizes, Engine};
-use plan::Plan;
+use product::FileProduct;
+use tilewright_gemm::{BlockSizes, Engine};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,7 +22,7 @@ Examples:
 The result has the shape and type of NumPy's `A @ B`. A product of integers is exact, or is refused if it overflows.
 TILEWRIGHT_NUM_THREADS caps the threads, and TILEWRIGHT_ISA forces a back end.";
 
-/// Multiply two matrix files with the tuned native GEMM
+/// Multiply two matrix files with the SIMD GEMM
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -49,20 +49,20 @@ impl Args {
 
 fn multiply_files(engine: Engine, a_path: &Path, b_path: &Path) -> Result<Matrix> {
     let a = matrix::read(a_path).in_file(a_path)?;
-    // A square takes half the memory this way, and standard input can't be read twice.
+    // A file that is given twice is read once. That halves the memory, and standard input can't be read twice.
     let b = if a_path == b_path { None } else { Some(matrix::read(b_path).in_file(b_path)?) };
     let b = b.as_ref().unwrap_or(&a);
 
-    let plan = Plan::new(engine, &a, b)?;
+    let product = FileProduct::new(engine, &a, b)?;
     let entries = match (&a.entries, &b.entries) {
-        (Entries::F32(a), Entries::F32(b)) => plan.product(a, b)?.into(),
-        (Entries::I32(a), Entries::I32(b)) => exact::narrow(&plan, &exact::product(&plan, a, b)?)?.into(),
-        (Entries::I32(a), Entries::I64(b)) => exact::product(&plan, a, b)?.into(),
-        (Entries::I64(a), Entries::I32(b)) => exact::product(&plan, a, b)?.into(),
-        (Entries::I64(a), Entries::I64(b)) => exact::product(&plan, a, b)?.into(),
-        (a, b) => plan.product(&floats(a).in_file(a_path)?, &floats(b).in_file(b_path)?)?.into(),
+        (Entries::F32(a), Entries::F32(b)) => product.compute(a, b)?.into(),
+        (Entries::I32(a), Entries::I32(b)) => exact::narrow(&product, &exact::multiply(&product, a, b)?)?.into(),
+        (Entries::I32(a), Entries::I64(b)) => exact::multiply(&product, a, b)?.into(),
+        (Entries::I64(a), Entries::I32(b)) => exact::multiply(&product, a, b)?.into(),
+        (Entries::I64(a), Entries::I64(b)) => exact::multiply(&product, a, b)?.into(),
+        (a, b) => product.compute(&floats(a).in_file(a_path)?, &floats(b).in_file(b_path)?)?.into(),
     };
-    Ok(Matrix { shape: plan.shape, order: Order::RowMajor, entries })
+    Ok(Matrix { shape: product.shape, order: Order::RowMajor, entries })
 }
 
 /// The entries as `f64`, with none rounded.

@@ -10,6 +10,7 @@ use serde::Serialize;
 use tempfile::NamedTempFile;
 
 use super::error::{InFile, Result};
+use crate::report::document::Report;
 
 /// Raised when a JSON key is removed or changes its meaning.
 const JSON_VERSION: u32 = 1;
@@ -20,6 +21,20 @@ pub type Stdout = BufWriter<StdoutLock<'static>>;
 
 pub fn stdout() -> Stdout {
     BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock())
+}
+
+/// `--json`, which chooses how a result is printed.
+#[derive(clap::Args, Clone, Copy)]
+pub struct Style {
+    /// Print one JSON object
+    #[arg(long, help_heading = "Output")]
+    json: bool,
+}
+
+impl Style {
+    pub fn print(self, out: &mut Stdout, report: &impl Report) -> Result {
+        if self.json { print_json(out, report) } else { Ok(write!(out, "{}", report.document())?) }
+    }
 }
 
 /// Prints `object`, a struct or a map, on one line with a leading `version` key.

@@ -8,7 +8,7 @@ use tilewright_core::matrix::Size;
 use tilewright_core::schedule::Shape;
 
 use crate::cli::error::InFile;
-use crate::cli::plan::ProblemKind;
+use crate::cli::experiment::ProblemKind;
 use crate::cli::{Error, Result};
 use crate::files::matrix::{self, Matrix};
 use crate::workload::job::{Operand, Problem};
@@ -17,11 +17,11 @@ use crate::workload::{self, laboratory::LabJob};
 #[derive(clap::Args)]
 #[command(next_help_heading = "The laboratory")]
 pub struct InputArgs {
-    /// A, or x: integers in .npy or delimited text [default: generated]
+    /// A file with the matrix A or the vector x: integers in .npy or delimited text [default: generated]
     #[arg(long, value_name = "FILE", conflicts_with = "cache")]
     a: Option<PathBuf>,
 
-    /// B, or y [default: generated]
+    /// A file with the matrix B or the vector y [default: generated]
     #[arg(long, value_name = "FILE", conflicts_with = "cache")]
     b: Option<PathBuf>,
 

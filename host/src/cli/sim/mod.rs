@@ -9,15 +9,18 @@ use rayon::prelude::*;
 use tilewright_core::lab::Event;
 use tilewright_core::memory::Watcher;
 
+use super::experiment::ExperimentArgs;
 use super::options::StudyArgs;
-use super::output::{print_json, write_file};
+use super::output::{Style, write_file};
 use super::pictures::PictureArgs;
-use super::plan::PlanArgs;
 use super::{Error, Result, Stdout};
 use crate::analysis::{Recorder, Study};
-use crate::report::{hardware, laboratory, page};
-use crate::workload::experiment::{CacheSetup, Experiment, Kernel, Prepared};
+use crate::report::hardware::HardwareReport;
+use crate::report::laboratory::LabReport;
+use crate::report::page;
+use crate::workload::experiment::{CacheSetup, Experiment, Prepared};
 use crate::workload::hardware::{HardwareRun, Workload};
+use crate::workload::job::Kernel;
 use crate::workload::laboratory::{LabJob, LabRun, WORD_BYTES};
 use crate::workload::levels::Levels;
 use inputs::InputArgs;
@@ -32,12 +35,13 @@ Examples:
   tilewright sim matmul --shape 256 --kernel register,packed --cache host
   tilewright sim matmul --shape 16 --kernel untiled,tiled --html run.html";
 
-/// Count a kernel's cache traffic, in the laboratory or on hardware caches
+/// Count a built-in kernel's cache traffic: on the caches of --cache, or else in the laboratory, a small fully
+/// associative cache that holds real data
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    plan: PlanArgs,
+    settings: ExperimentArgs,
 
     #[command(flatten)]
     inputs: InputArgs,
@@ -45,9 +49,8 @@ pub struct Args {
     #[command(flatten)]
     studies: StudyArgs,
 
-    /// Print one JSON object
-    #[arg(long, help_heading = "Output")]
-    json: bool,
+    #[command(flatten)]
+    style: Style,
 
     /// Print each access of the laboratory, and nothing else, as a board logs it
     #[arg(long, help_heading = "Output", conflicts_with_all = ["json", "steps", "cache", "reuse", "optimal"])]
@@ -68,9 +71,10 @@ pub struct Args {
 impl Args {
     pub fn run(self, out: &mut Stdout) -> Result {
         let files = self.inputs.read()?;
-        let stated = self.plan.stated_problem()?;
-        let problem = stated.or_else(|| files.problem(self.plan.problem)).ok_or_else(|| self.plan.missing_size())?;
-        let (plan, kernels) = (self.plan.plan(problem)?, self.plan.kernels(problem));
+        let stated = self.settings.stated_problem()?;
+        let problem =
+            stated.or_else(|| files.problem(self.settings.problem)).ok_or_else(|| self.settings.missing_size())?;
+        let (experiment, kernels) = (self.settings.experiment(problem)?, self.settings.kernels(problem));
         if self.emit_trace.is_some() && kernels.len() > 1 {
             return Err(Error::new(format!(
                 "--emit-trace takes one kernel, not {}; name it with --kernel",
@@ -80,18 +84,18 @@ impl Args {
 
         let (mut jobs, mut workloads) = (Vec::new(), Vec::new());
         for kernel in kernels {
-            match plan.prepare(kernel)? {
+            match experiment.prepare(kernel)? {
                 Prepared::Laboratory(job) => jobs.push((kernel, files.fill(job)?)),
                 Prepared::Hardware(workload, _) => workloads.push((kernel, workload)),
             }
         }
-        match &plan.machine {
-            CacheSetup::Laboratory { .. } => self.laboratory(jobs, out),
-            CacheSetup::Hardware { levels, .. } => self.hardware(&plan, levels, workloads, out),
+        match &experiment.machine {
+            CacheSetup::Laboratory { .. } => self.laboratory(&experiment, jobs, out),
+            CacheSetup::Hardware { levels, .. } => self.hardware(&experiment, levels, workloads, out),
         }
     }
 
-    fn laboratory(&self, jobs: Vec<(Kernel, LabJob)>, out: &mut Stdout) -> Result {
+    fn laboratory(&self, experiment: &Experiment, jobs: Vec<(Kernel, LabJob)>, out: &mut Stdout) -> Result {
         let pictures = self.pictures.open()?;
         if let Some(path) = &self.emit_trace {
             write_file(path, |file| {
@@ -104,23 +108,24 @@ impl Args {
                 Ok(recorder.finish().map(drop)?)
             })?;
         }
-        pictures.save(|| Ok(page::laboratory::page(&jobs)?))?;
-        if self.events {
-            return jobs.iter().try_for_each(|(_, job)| print_events(job, out));
-        }
-
         let studies = self.studies.studies();
         let run = |(kernel, job): (Kernel, LabJob)| {
             let steps = if self.steps { Some(job.steps()?) } else { None };
             Ok(LabRun { kernel, outcome: job.run(&studies, |_, _| {})?, steps, job })
         };
         let runs = jobs.into_iter().map(run).collect::<Result<Vec<_>>>()?;
-        if self.json { print_json(out, &laboratory::json(&runs)) } else { Ok(laboratory::write(out, &runs)?) }
+        let report = LabReport::new(Some(experiment), &runs);
+        pictures.save(|| Ok(page::laboratory::page(&report)?))?;
+        if self.events {
+            runs.iter().try_for_each(|run| print_events(&run.job, out))
+        } else {
+            self.style.print(out, &report)
+        }
     }
 
     fn hardware(
         &self,
-        plan: &Experiment,
+        experiment: &Experiment,
         levels: &Levels,
         workloads: Vec<(Kernel, Workload)>,
         out: &mut Stdout,
@@ -146,13 +151,9 @@ impl Args {
             Ok(HardwareRun { kernel, workload, analysis, padding })
         };
         let mut runs = workloads.into_par_iter().map(run).collect::<Result<Vec<_>>>()?;
-        pictures.save(|| Ok(page::hardware::page(levels, &runs)?))?;
+        pictures.save(|| Ok(page::hardware::page(&HardwareReport::new(experiment, levels, &runs))?))?;
         runs.iter_mut().for_each(|run| page::studies::keep_only(&asked, &mut run.analysis));
-        if self.json {
-            print_json(out, &hardware::json(levels, &runs))
-        } else {
-            Ok(hardware::write(out, plan.problem, levels, &runs)?)
-        }
+        self.style.print(out, &HardwareReport::new(experiment, levels, &runs))
     }
 }
 

@@ -2,9 +2,7 @@
 
 use std::io;
 
-use super::npy::MAX_HEADER_BYTES;
-use super::shape::MAX_ENTRIES;
-use super::text::MAX_TEXT_BYTES;
+use super::limits::{MAX_ENTRIES, MAX_HEADER_BYTES, MAX_TEXT_BYTES};
 
 /// Lines, rows and columns count from 1.
 #[derive(Debug, thiserror::Error)]

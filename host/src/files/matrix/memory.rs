@@ -11,7 +11,7 @@ pub fn reserve<T>(len: usize) -> Result<Vec<T>, Error> {
     Ok(values)
 }
 
-/// Faulting a large matrix in by small pages takes longer than reading its file.
+/// Asks for huge pages, because faulting a large matrix in by small pages takes longer than reading its file.
 #[cfg(target_os = "linux")]
 fn prefer_huge_pages<T>(memory: &mut [T]) {
     const HUGE_PAGE_BYTES: usize = 2 << 20;

@@ -2,6 +2,7 @@
 
 mod entries;
 mod error;
+mod limits;
 mod memory;
 mod npy;
 mod shape;
@@ -102,10 +103,10 @@ pub fn read(path: &Path) -> Result<Matrix, Error> {
     read_from(file, metadata.is_file().then_some(metadata.len()))
 }
 
-/// A `file_bytes` that is known lets a file that is too short or too long be refused unread.
+/// If `file_bytes` is known, a file that is too short or too long is refused before it is read.
 fn read_from(mut input: impl Read, file_bytes: Option<u64>) -> Result<Matrix, Error> {
     let mut head = Vec::new();
-    input.by_ref().take(npy::MAX_HEADER_BYTES).read_to_end(&mut head)?;
+    input.by_ref().take(limits::MAX_HEADER_BYTES).read_to_end(&mut head)?;
     if npy::is_npy(&head) { npy::read(&head, input, file_bytes) } else { text::read(head, input, file_bytes) }
 }
 

@@ -8,10 +8,8 @@ use super::memory::reserve;
 use super::{Entries, Error, Matrix, Order, Shape};
 use crate::files::excerpt;
 
-/// A matrix's header takes 128 bytes. NumPy itself refuses one of more than 10,000.
-pub const MAX_HEADER_BYTES: u64 = 10_240;
 const MAGIC: &[u8] = b"\x93NUMPY";
-/// A plain array needs two, and a small structured dtype, which gets a better message, a few more.
+/// A plain array's header has two brackets. A small structured dtype has a few more, and gets a better message.
 const MOST_BRACKETS: usize = 6;
 const BLOCK_BYTES: usize = 64 << 10;
 

@@ -3,15 +3,13 @@
 use std::fmt;
 
 use super::Error;
-
-/// The most entries in a matrix, and so the longest side: 32,768², or 8 GiB of `f64`.
-pub const MAX_ENTRIES: u64 = 1 << 30;
+use super::limits::MAX_ENTRIES;
 
 /// NumPy tells a vector from a matrix of one column, and a product keeps that distinction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
     Scalar,
-    /// A column, wherever it must be one or the other.
+    /// A vector, which counts as a column where a matrix is needed.
     Vector(usize),
     Matrix {
         rows: usize,

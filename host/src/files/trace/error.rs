@@ -5,6 +5,13 @@ use std::io;
 use super::{Format, MAX_ACCESS_BYTES, MAX_LINE_BYTES};
 
 /// Why reading a trace stopped.
+///
+/// ```
+/// use tilewright::trace::{Format, Reader};
+///
+/// let error = Reader::new("r zz 4\n".as_bytes(), Format::Xdin).next_batch().unwrap_err();
+/// assert!(error.to_string().starts_with("line 1"));
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -27,6 +34,13 @@ pub enum Error {
 }
 
 /// What is wrong with a line.
+///
+/// ```
+/// use tilewright::trace::{Fault, Format, Reader};
+///
+/// let error = Reader::new("r 0 0\n".as_bytes(), Format::Xdin).next_batch().unwrap_err();
+/// assert!(matches!(error, tilewright::trace::Error::Line { fault: Fault::AccessSize, .. }));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Fault {

@@ -7,6 +7,12 @@ use std::str::FromStr;
 use super::{Kind, Record};
 
 /// A text format for traces, with one record a line.
+///
+/// ```
+/// use tilewright::trace::Format;
+///
+/// assert_eq!(Format::from_path("run.din".as_ref()), Some(Format::Din));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
@@ -20,7 +26,13 @@ pub enum Format {
     Events,
 }
 
-/// A name that is no [`Format`].
+/// The error for a name that isn't a [`Format`].
+///
+/// ```
+/// use tilewright::trace::Format;
+///
+/// assert!("pcap".parse::<Format>().unwrap_err().to_string().starts_with("unknown trace format"));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("unknown trace format {0:?}; use din, xdin, lackey or events")]
 pub struct UnknownFormat(String);

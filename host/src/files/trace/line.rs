@@ -1,4 +1,4 @@
-//! The full grammar of a line. `quick` takes the usual spellings first, so this can favour clarity.
+//! The full grammar of a line. `quick` handles the usual spellings first, so this code need not be fast.
 
 use super::format::{DIN_LABELS, LACKEY_LABELS, Labels, XDIN_LABELS, push_lackey};
 use super::{Fault, Format, Kind, Record};
@@ -41,7 +41,7 @@ impl LineParser {
         Ok(())
     }
 
-    /// Whether the middle of a very long line that starts like this can't matter.
+    /// Whether a very long line that starts like this can be parsed without its middle.
     pub fn ignores_middle_of(&self, line: &[u8]) -> bool {
         self.in_valgrind_log || line.starts_with(b"#")
     }

@@ -31,6 +31,14 @@ const MAX_ACCESS_BYTES: u64 = 1 << 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
 
 /// What a [`Record`] asks of the memory system.
+///
+/// ```
+/// use tilewright::trace::{Format, Kind, Reader};
+///
+/// let mut reader = Reader::new("2 400\n".as_bytes(), Format::Din);
+/// assert_eq!(reader.next_batch()?.map(|batch| batch[0].kind), Some(Kind::Fetch));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// A read of data.
@@ -46,6 +54,16 @@ pub enum Kind {
 }
 
 /// One event of a trace. In those that a [`Reader`] yields, the last byte's address never overflows.
+///
+/// ```
+/// use tilewright::trace::{Kind, Record, Writer};
+///
+/// let clean_everything = Record { kind: Kind::Clean, address: 0, size: 0 };
+/// let mut writer = Writer::new(Vec::new());
+/// writer.write(clean_everything)?;
+/// assert_eq!(writer.finish()?, b"c 0 0\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Record {
     /// What happens.

@@ -153,7 +153,7 @@ impl Cursor<'_> {
         }
     }
 
-    /// One to 16 digits.
+    /// Reads one to 16 hex digits.
     #[inline(always)]
     fn hex_address(&mut self) -> Option<u64> {
         self.skip_hex_prefix();
@@ -167,7 +167,8 @@ impl Cursor<'_> {
         prefix.value()
     }
 
-    /// One to 16 digits. Read as hex they are binary-coded decimal, whose neighbouring groups are then merged.
+    /// Reads one to 16 decimal digits. It converts them as hex, which gives binary-coded decimal, and then merges the
+    /// groups.
     #[inline(always)]
     fn decimal_address(&mut self) -> Option<u64> {
         let digits = self.hex_digits()?;
@@ -178,7 +179,7 @@ impl Cursor<'_> {
         (!has_letter).then_some(halves - (halves >> 32) * (0x1_0000_0000 - 100_000_000))
     }
 
-    /// One to three digits, which are a valid size for any kind of record at `address`.
+    /// Reads a size of one to three digits. Any such size is valid for every kind of record at `address`.
     #[inline(always)]
     fn size(&mut self, radix: u8, address: u64) -> Option<u64> {
         let mut size = self.digit(radix)?;

@@ -10,6 +10,17 @@ use crate::files::excerpt;
 ///
 /// Blank lines, `#` comments, any line end, either letter case and a byte-order mark are all accepted.
 /// The [module's example](super) shows it in use.
+///
+/// ```
+/// use tilewright::trace::{Format, Reader};
+///
+/// let (mut reader, mut records) = (Reader::new(" M 1000,8\n".as_bytes(), Format::Lackey), 0);
+/// while let Some(batch) = reader.next_batch()? {
+///     records += batch.len();
+/// }
+/// assert_eq!(records, 2); // A modify is a load and a store.
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Reader<R> {
     input: R,
@@ -107,7 +118,7 @@ impl Lines {
 
     /// Moves the unfinished line to the front, and returns the space after it.
     fn make_room(&mut self) -> Result<&mut [u8], Error> {
-        /// More than a record takes.
+        /// This is more than any record needs.
         const KEPT_BYTES: usize = 64;
 
         self.buffer.copy_within(self.start..self.end, 0);

@@ -5,16 +5,16 @@ use std::time::Duration;
 use super::counters::Counters;
 use super::ladder::Rung;
 use super::transposes::Mover;
-use crate::Engine;
-use crate::measure::Result;
+use crate::measure::error::Result;
 use crate::measure::operands::Operands;
 use crate::measure::results::{Counted, Variant};
 use crate::measure::timing::{self, Best};
+use tilewright_gemm::Engine;
 
 #[derive(Clone, Copy)]
 pub enum Job {
     Product(Rung, Variant),
-    /// With cubes of this side for tiles.
+    /// A kernel with cubic tiles of this side.
     Swept(Rung, usize),
     Move(Mover),
 }
@@ -54,7 +54,7 @@ pub struct Case {
     pub n: usize,
     pub pad: usize,
     pub best: Best,
-    /// During the fastest run.
+    /// The hardware events of the fastest run.
     pub counted: Option<Counted>,
 }
 
@@ -63,7 +63,7 @@ impl Case {
         Self { job, n, pad, best: Best::UNTIMED, counted: None }
     }
 
-    /// Its claim on the time. Longer runs get more, so that they too are repeated.
+    /// Its share of the time. Larger cases get more, so that they too are repeated.
     pub fn weight(&self) -> f64 {
         let area = (self.n * self.n) as f64;
         match self.job {

@@ -27,7 +27,7 @@ impl Counters {
         Self([CYCLES, INSTRUCTIONS, L1_READ_MISSES, LAST_LEVEL_MISSES].map(open))
     }
 
-    /// Why nothing is counted, if nothing is.
+    /// The reason why no event can be counted, or `None` if some can.
     pub fn refusal(&self) -> Option<String> {
         let [Err(error), Err(_), Err(_), Err(_)] = &self.0 else { return None };
         Some(match error.kind() {
@@ -63,7 +63,8 @@ impl Reading {
         Some(Self { count, time_enabled, time_running })
     }
 
-    /// Events take turns when there are too few registers, and the count is then scaled to the whole time.
+    /// The count since `earlier`. The system multiplexes events when it has too few counters, so this scales to the
+    /// whole time.
     fn since(self, earlier: Self) -> Option<u64> {
         let scaled = u128::from(self.count - earlier.count) * u128::from(self.time_enabled - earlier.time_enabled);
         scaled.checked_div((self.time_running - earlier.time_running).into())?.try_into().ok()
@@ -119,17 +120,36 @@ fn open(_: Event) -> io::Result<File> {
 mod tests {
     use super::*;
 
-    /// The kernel counts page faults itself, so this needs no hardware.
+    /// A file stands in for each counter, with the two readings that the kernel would give.
     #[test]
-    fn counts_page_faults_or_says_why_not() {
+    fn each_event_is_the_difference_of_its_readings() {
+        use std::io::{Seek, Write};
+        let counter = |events: u64| {
+            let mut file = tempfile::tempfile()?;
+            file.write_all([5, 100, 100, 5 + events, 200, 200].map(u64::to_ne_bytes).as_flattened())?;
+            file.rewind().map(|()| file)
+        };
+        let counters = Counters([counter(1000), counter(3000), Err(ErrorKind::NotFound.into()), counter(7)]);
+        let expected =
+            Counted { cycles: Some(1000), instructions: Some(3000), l1_read_misses: None, last_level_misses: Some(7) };
+        assert_eq!((counters.refusal(), counters.during(|| ()).1), (None, Some(expected)));
+    }
+
+    #[test]
+    fn a_refusal_is_explained() {
+        let counters = Counters([(); 4].map(|()| Err(ErrorKind::PermissionDenied.into())));
+        assert!(counters.refusal().unwrap().contains("perf_event_paranoid"));
+        assert_eq!(counters.during(|| ()).1, None);
+    }
+
+    /// The kernel counts page faults itself, so this needs no hardware counters.
+    #[test]
+    #[ignore = "needs Linux, and permission to call perf_event_open"]
+    fn the_kernel_counts_page_faults() {
         let counters = Counters([Event { kind: 1, config: 2 }; 4].map(open));
         let (_, counted) = counters.during(|| std::hint::black_box(vec![1_u8; 64 << 20]));
-        match counters.refusal() {
-            None => {
-                assert!(counted.unwrap().cycles.is_some_and(|faults| (16..20_000).contains(&faults)), "{counted:?}")
-            }
-            Some(reason) => assert!(counted.is_none() && !reason.is_empty()),
-        }
+        assert_eq!(counters.refusal(), None);
+        assert!(counted.unwrap().cycles.is_some_and(|faults| (16..20_000).contains(&faults)), "{counted:?}");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The rungs: the core's kernels, compiled for a back end.
+//! The ladder: a series of kernels, or rungs, from the textbook loops to the tuned GEMM.
 
 use std::hint::black_box;
 
@@ -9,30 +9,21 @@ use tilewright_core::schedule::{Halving, Order, Shape, Tiling};
 use tilewright_core::{Element, ShapeError};
 
 use super::native::Native;
-use crate::Engine;
-use crate::measure::Result;
+use crate::measure::error::Result;
 use crate::measure::operands::Operands;
 use crate::measure::results::Variant;
+use tilewright_gemm::Engine;
 
 /// A kernel of the ladder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rung {
-    /// The textbook dot products
     Ijk,
-    /// The loops i, k, j
     Untiled,
-    /// 64-cubes in order ikj
     Tiled,
-    /// 96x256x96 tiles in order jki
     Panel,
-    /// Full-height tiles of 192x96 in order kji, with a 4x8 register block
     Register,
-    /// Column-major panels, 128 deep, with a 4x4 register block
     ColPanel,
-    /// Halving down to 128, with a 4x8 register block
     Recursive,
-    /// The tuned GEMM
     Packed,
 }
 
@@ -89,8 +80,8 @@ impl Rung {
     fn run_with_variable_tile<const SCALAR: bool>(self, tile: Option<Shape>, native: Native) -> Result {
         let variable = |own: Tiling| black_box(Tiling::new(tile.unwrap_or(own.tile), own.order));
         match self {
-            // One chain of sums can't be vectorised anyway. This way it isn't unrolled either, which would multiply
-            // the stride of each load beyond what prefetchers follow.
+            // A single chain of sums can't be vectorised anyway. The scalar type also stops it from being unrolled,
+            // which would make each load's stride too long for the prefetchers.
             Self::Ijk => native.run::<true, _>(matmul::ijk),
             Self::Untiled => native.run::<SCALAR, _>(matmul::untiled),
             Self::Tiled | Self::Panel => {

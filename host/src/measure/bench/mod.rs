@@ -16,11 +16,12 @@ use tilewright_core::cache::CacheConfig;
 use tilewright_core::schedule::Shape;
 
 use super::ceilings::Ceilings;
+use super::error::Result;
+use super::machine;
 use super::operands::{Arena, Operands};
 use super::results::{Bench, PredictedTraffic, Roofline, RooflinePoint, Run, SweepPoint, TransposeRun, Variant};
-use super::{Result, machine};
-use crate::Engine;
 use case::{Case, Job};
+use tilewright_gemm::Engine;
 
 use counters::Counters;
 pub use ladder::Rung;
@@ -31,22 +32,29 @@ const ROUNDS: u32 = 8;
 const SWEPT_TILES: [usize; 9] = [8, 16, 24, 32, 48, 64, 96, 128, 256];
 
 /// What a benchmark can do beyond the plain ladder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
-    /// The plain rungs alone, which every benchmark has
     Ladder,
-    /// Each size again, with a line of padding after each row
     Padding,
-    /// The rungs with vectorisation defeated, and with run-time tiles
     Variants,
-    /// tiled and register over a range of tiles
     Sweep,
-    /// The transposes beside memcpy
     Transposes,
-    /// Predicted misses
     Misses,
-    /// The ceilings, and each rung beneath them
     Roofline,
+}
+
+impl Part {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ladder => "ladder",
+            Self::Padding => "padding",
+            Self::Variants => "variants",
+            Self::Sweep => "sweep",
+            Self::Transposes => "transposes",
+            Self::Misses => "misses",
+            Self::Roofline => "roofline",
+        }
+    }
 }
 
 /// What to measure.
@@ -56,10 +64,10 @@ pub struct BenchSettings {
     pub levels: Vec<CacheConfig>,
     pub rungs: Vec<Rung>,
     pub sizes: Vec<usize>,
-    /// One of the sizes.
+    /// The size for the variants, the tile sweep and the roofline. It is one of `sizes`.
     pub focus: usize,
     pub parts: Vec<Part>,
-    /// To share among the cases. Each runs at least once.
+    /// The time to share among the cases. Each case runs at least once.
     pub time: Duration,
 }
 
@@ -84,7 +92,7 @@ impl BenchSettings {
         for (case, predicted) in cases.iter().zip(predictions) {
             record(&mut bench, case, predicted);
         }
-        bench.roofline = ceilings.map(|ceilings| self.roofline(&ceilings, &bench));
+        bench.roofline = ceilings.map(|ceilings| self.roofline(&ceilings, &bench)).transpose()?;
         Ok(bench)
     }
 
@@ -92,7 +100,7 @@ impl BenchSettings {
         self.parts.contains(&part)
     }
 
-    /// Cases with the same operands come together.
+    /// Lists the cases, so that those with the same operands are adjacent.
     fn cases(&self) -> Vec<Case> {
         let mut cases = Vec::new();
         for &n in &self.sizes {
@@ -150,7 +158,7 @@ impl BenchSettings {
         Ok(peak)
     }
 
-    /// On all cores, as nothing is being timed any more.
+    /// Simulates the cases. It uses all cores, because nothing is being timed any more.
     fn predict_all(&self, cases: &[Case], progress: &ProgressBar) -> Result<Vec<Vec<PredictedTraffic>>> {
         progress.set_message("simulating");
         progress.set_length(cases.len() as u64);
@@ -169,12 +177,12 @@ impl BenchSettings {
         cases.par_iter().with_max_len(1).map(predict).collect()
     }
 
-    fn roofline(&self, ceilings: &Ceilings, bench: &Bench) -> Roofline {
+    fn roofline(&self, ceilings: &Ceilings, bench: &Bench) -> Result<Roofline> {
         let (n, bandwidths) = (self.focus, ceilings.bandwidths());
         let runs = bench.runs.iter().filter(|run| run.n == n && run.default);
         let mut points = Vec::new();
         for (run, &rung) in runs.zip(&self.rungs).filter(|(run, _)| !run.predicted.is_empty()) {
-            let accessed = Subject { rung, n, pad: 0, engine: self.engine }.accessed_bytes();
+            let accessed = Subject { rung, n, pad: 0, engine: self.engine }.accessed_bytes()?;
             let served = [accessed].into_iter().chain(run.predicted.iter().map(|level| level.bytes as f64));
             points.extend(served.zip(&bandwidths).map(|(bytes, bandwidth)| {
                 let intensity = flops(n) / bytes;
@@ -188,7 +196,7 @@ impl BenchSettings {
                 }
             }));
         }
-        Roofline { chain_gflops: ceilings.chain_gflops(), bandwidths, ideal_intensity: n as f64 / 16.0, points }
+        Ok(Roofline { chain_gflops: ceilings.chain_gflops(), bandwidths, ideal_intensity: n as f64 / 16.0, points })
     }
 
     fn notes(&self, counters: &Counters) -> Vec<String> {
@@ -209,8 +217,8 @@ impl BenchSettings {
             } else {
                 let levels: Vec<_> = self.levels.iter().map(|level| format!("--cache {level}")).collect();
                 format!(
-                    "Predicted traffic is simulated from cold, with no prefetcher, on {}. Large products are scaled up \
-                     from a few turns of their loops.",
+                    "Predicted traffic is simulated from cold, with no prefetcher, on {}. Large products are extrapolated \
+                     from a few iterations of their loops.",
                     levels.join(" ")
                 )
             });

@@ -1,17 +1,17 @@
 //! Compiles a kernel of the core for each back end.
 //!
-//! `Engine::vectorized` would do, but for one thing: the compiler knows that slices don't overlap only if they are
-//! arguments of the function that it compiles, and only then may it keep entries of C in registers.
+//! `Engine::vectorized` isn't enough here. The compiler knows that slices don't overlap only if they are arguments of
+//! the function that it is compiling, and only then may it keep entries of C in registers.
 
 use tilewright_core::ShapeError;
 use tilewright_core::kernel::matmul::Matmul;
 use tilewright_core::matrix::{MatMut, MatRef, RowMajor};
 use tilewright_core::memory::Direct;
 
-use crate::measure::Result;
+use crate::measure::error::Result;
 use crate::measure::number::Number;
 use crate::measure::operands::Operands;
-use crate::{Engine, Isa};
+use tilewright_gemm::{Engine, Isa};
 
 /// Square operands, and the back end to multiply them on.
 pub struct Native<'o, 'a> {
@@ -20,7 +20,8 @@ pub struct Native<'o, 'a> {
 }
 
 impl Native<'_, '_> {
-    /// The kernel is made inside the code for the back end, where its constants are seen as such.
+    /// Runs the kernel that `kernel` returns. It is made inside the back end's function, so its tile sizes are
+    /// constants there.
     pub fn run<const SCALAR: bool, K: Matmul>(self, kernel: impl FnOnce() -> K) -> Result {
         let Operands { shape, pad, a, b, ref mut c, .. } = *self.operands;
         let n = shape.rows;

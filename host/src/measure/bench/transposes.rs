@@ -1,13 +1,13 @@
-//! The transposes, and the copy that they are held against.
+//! The transposes that are timed, and the `memcpy` that they are compared with.
 
 use tilewright_core::kernel::transpose::{self, Transpose};
 use tilewright_core::matrix::{MatMut, MatRef, RowMajor};
 use tilewright_core::memory::Direct;
 use tilewright_core::schedule::{Schedule, Tiling};
 
-use crate::Engine;
-use crate::measure::Result;
+use crate::measure::error::Result;
 use crate::measure::operands::Operands;
+use tilewright_gemm::Engine;
 
 /// The side of a tile or leaf: a line of 64 bytes.
 const SIDE: usize = 8;
@@ -54,7 +54,7 @@ impl Mover {
         let (n, stride) = (shape.rows, shape.rows + pad);
         let moved = match self {
             Self::Memcpy => c[..n * n] == a[..n * n],
-            // In bands of columns, or the check would take longer than the transposes.
+            // The check goes in bands of columns, because it would otherwise take longer than the transposes.
             _ => (0..n)
                 .step_by(SIDE)
                 .all(|band| (0..n).all(|i| (band..n.min(band + SIDE)).all(|j| c[j * stride + i] == a[i * stride + j]))),
@@ -63,7 +63,7 @@ impl Mover {
     }
 }
 
-/// They only move words, one at a time, so no back end would change them.
+/// Runs one of the core's transposes. They move one word at a time, so the back end makes no difference.
 #[inline(always)]
 fn run_core(kernel: Transpose<impl Schedule>, operands: &mut Operands) -> Result {
     let n = operands.shape.rows;

@@ -1,4 +1,4 @@
-//! The tuned GEMM's block sizes for this machine: the model shortlists them, and the clock decides.
+//! Chooses the tuned GEMM's block sizes for this machine. A model makes a shortlist, and timing decides.
 
 use std::time::{Duration, Instant};
 
@@ -9,17 +9,19 @@ use tilewright_core::schedule::Shape;
 
 use super::statistics::{median, rank_correlation, sign_test};
 use crate::measure::ceilings::Ceilings;
+use crate::measure::error::Result;
 use crate::measure::operands::{Arena, Operands};
 use crate::measure::results::{Bandwidth, HostDescription, PredictedTraffic};
-use crate::measure::sampling::Sampler;
-use crate::measure::traffic::Placement;
-use crate::measure::{Result, machine, timing};
-use crate::{BlockSizes, Engine};
+use crate::measure::sampling::{Loop, Sampler, place_as_timed};
+use crate::measure::{machine, timing};
+use crate::workload::job::Job;
+use tilewright_gemm::internals::{self, Blocking, Trace};
+use tilewright_gemm::{BlockSizes, Engine};
 
 const DEPTHS: [usize; 9] = [64, 96, 128, 192, 256, 384, 512, 768, 1024];
 /// The sizes of B's block, in eighths of the default's.
 const EIGHTHS: [usize; 7] = [1, 2, 4, 6, 8, 12, 16];
-/// Candidates from down the model's ranking are timed too, or there would be no telling how good it is.
+/// This many candidates that the model ranks low are timed too, to show how good its ranking is.
 const CONTROLS: usize = 3;
 const FEWEST_ROUNDS: usize = 3;
 /// In fewer pairs than this, even winning them all could be luck.
@@ -29,10 +31,10 @@ const LEAST_GAIN: f64 = 0.02;
 const LUCK: f64 = 0.01;
 
 pub struct BlockProblem {
-    /// Its block sizes are the ones to beat.
+    /// The engine whose block sizes the candidates must beat.
     pub engine: Engine,
     pub levels: Vec<CacheConfig>,
-    /// Not empty.
+    /// The product to tune for. No dimension is zero.
     pub shape: Shape,
     pub time: Duration,
 }
@@ -40,17 +42,18 @@ pub struct BlockProblem {
 #[derive(Clone, Copy, Debug)]
 pub struct Contender {
     pub blocks: BlockSizes,
-    /// From 1, among all that were modelled.
+    /// Its rank among all the candidates that were modelled, where 1 is the best.
     pub model_rank: usize,
     /// The time that the model expects.
     pub model_seconds: f64,
-    /// In its best run.
+    /// The rate of its best run.
     pub gflops: f64,
-    /// The defaults' time over its own: the median of the rounds.
+    /// The defaults' time divided by its own, as the median of the rounds.
     pub speedup: f64,
 }
 
-/// The fastest contender against the defaults, in new pairs of runs: the runs that picked it flatter it.
+/// A comparison of the fastest contender with the defaults. It uses new runs, because those that chose the contender
+/// are biased in its favour.
 #[derive(Clone, Copy, Debug)]
 pub struct Duel {
     pub challenger: BlockSizes,
@@ -66,24 +69,24 @@ impl Duel {
         Self { challenger, pairs: speedups.len(), wins, speedup: median(speedups) }
     }
 
-    /// Whether the gain stands clear of the noise.
+    /// Whether the gain is both large enough to matter and too consistent to be noise.
     pub fn is_won(&self) -> bool {
         self.speedup >= 1.0 + LEAST_GAIN && sign_test(self.wins, self.pairs) <= LUCK
     }
 }
 
-pub struct Tuned {
+pub struct TunedBlocks {
     pub machine: HostDescription,
     pub modelled: usize,
     /// The defaults, then the others in the model's order.
     pub contenders: Vec<Contender>,
-    /// Between the model's order and the clock's.
+    /// The correlation between the model's ranking and the measured one.
     pub rank_correlation: Option<f64>,
     /// `None` if the defaults were the fastest to begin with.
     pub duel: Option<Duel>,
 }
 
-impl Tuned {
+impl TunedBlocks {
     pub fn defaults(&self) -> BlockSizes {
         self.contenders[0].blocks
     }
@@ -94,7 +97,7 @@ impl Tuned {
 }
 
 impl BlockProblem {
-    pub fn tune(&self, progress: &ProgressBar) -> Result<Tuned> {
+    pub fn tune(&self, progress: &ProgressBar) -> Result<TunedBlocks> {
         let (machine, mut arena) = (machine::describe(self.engine), Arena::default());
         progress.set_message("timing the caches");
         let mut ceilings = Ceilings::new(&machine.caches);
@@ -124,22 +127,23 @@ impl BlockProblem {
         let (modelled, timed): (Vec<f64>, Vec<f64>) =
             contenders.iter().map(|contender| (contender.model_seconds, contender.speedup.recip())).unzip();
         let rank_correlation = rank_correlation(&modelled, &timed);
-        Ok(Tuned { machine, modelled: ranked.len(), contenders, rank_correlation, duel: duel.transpose()? })
+        Ok(TunedBlocks { machine, modelled: ranked.len(), contenders, rank_correlation, duel: duel.transpose()? })
     }
 
     /// The blocks that the engine takes for this product.
     fn defaults(&self) -> BlockSizes {
-        self.placement().packed_schedule(self.engine).blocks
+        self.blocking(self.engine).blocks
     }
 
-    /// Each as the GEMM evens it out for this product. A's block keeps its size: it only paces the prefetching.
+    /// The block sizes to model, each as the GEMM adjusts it for this product. A's block keeps its area, because that
+    /// only affects prefetching.
     fn candidates(&self) -> Vec<BlockSizes> {
         let mut candidates = vec![self.defaults()];
         let a_area = candidates[0].rows * candidates[0].inner;
         for (inner, b_area) in DEPTHS.into_iter().flat_map(|inner| self.areas().map(|area| (inner, area))) {
             let inner = inner.min(self.shape.inner);
             let limits = BlockSizes { rows: a_area / inner, inner, cols: b_area / inner };
-            let blocks = self.placement().packed_schedule(self.engine.with_blocks(limits)).blocks;
+            let blocks = self.blocking(self.engine.with_blocks(limits)).blocks;
             if candidates.iter().all(|other| (other.inner, other.cols) != (blocks.inner, blocks.cols)) {
                 candidates.push(blocks);
             }
@@ -156,17 +160,20 @@ impl BlockProblem {
         2e-9 * self.shape.rows as f64 * self.shape.inner as f64 * self.shape.cols as f64
     }
 
-    fn placement(&self) -> Placement {
-        Placement::native(self.shape, 0)
+    fn blocking(&self, engine: Engine) -> Blocking {
+        let Shape { rows, inner, cols } = self.shape;
+        Trace::new::<f64>(engine, internals::Shape { rows, inner, cols }, 0).blocking
     }
 
     /// Every candidate, the model's favourite first.
     fn ranked(&self, rates: &Rates) -> Result<Vec<Contender>> {
         // The blocks are cut for the first two levels.
-        let sampler = Sampler { levels: &self.levels[..self.levels.len().min(2)], placement: self.placement() };
+        let levels = &self.levels[..self.levels.len().min(2)];
         let model = |&blocks: &BlockSizes| {
-            let model_seconds =
-                rates.seconds(self.gigaflops(), &sampler.packed_traffic(self.engine.with_blocks(blocks))?);
+            let engine = self.engine.with_blocks(blocks);
+            let sampler = Sampler { levels, job: &place_as_timed(Job::Packed(self.shape, engine), 0)? };
+            let traffic = sampler.traffic(self.shape, &Loop::of_gemm(self.blocking(engine)))?;
+            let model_seconds = rates.seconds(self.gigaflops(), &traffic);
             Ok(Contender { blocks, model_rank: 0, model_seconds, gflops: 0.0, speedup: 1.0 })
         };
         let mut ranked = self.candidates().par_iter().map(model).collect::<Result<Vec<_>>>()?;
@@ -175,8 +182,8 @@ impl BlockProblem {
         Ok(ranked)
     }
 
-    /// The defaults; the favourite for each size of B's block, as the model is least sure of how much cache a core
-    /// really has; and the controls.
+    /// Chooses what to time: the defaults, the controls, and the model's best for each size of B's block. Every size is
+    /// included because the model is least sure of how much cache a core really has.
     fn shortlist(&self, ranked: &[Contender]) -> Vec<Contender> {
         let areas = self.areas();
         let size = |contender: &Contender| areas.partition_point(|&limit| limit < area(contender.blocks));
@@ -193,7 +200,7 @@ fn area(blocks: BlockSizes) -> usize {
     blocks.inner * blocks.cols
 }
 
-/// This machine's ceilings.
+/// This machine's peak rate of arithmetic, and the bandwidth of each level.
 struct Rates {
     gflops: f64,
     levels: Vec<Bandwidth>,
@@ -220,7 +227,7 @@ struct Race<'a> {
 }
 
 impl Race<'_> {
-    /// The seconds of each of `field`, round by round. Each round starts one further on, so that none is always first.
+    /// Times each of `field` in each round. Every round starts with a different one, so that none is always first.
     fn run(&mut self, field: &[BlockSizes], time: Duration, fewest_rounds: usize) -> Result<Vec<Vec<f64>>> {
         let (start, before, mut rounds) = (Instant::now(), self.progress.position(), Vec::new());
         while rounds.len() < fewest_rounds || (start.elapsed() < time && rounds.len() < MOST_ROUNDS) {
@@ -239,7 +246,7 @@ impl Race<'_> {
     }
 }
 
-/// Of one contender over the first, in each round. The machine's drift cancels within a round.
+/// The speed-up of one contender over the first, in each round. Drift in the machine's speed cancels within a round.
 fn speedups(rounds: &[Vec<f64>], index: usize) -> Vec<f64> {
     rounds.iter().map(|round| round[0] / round[index]).collect()
 }

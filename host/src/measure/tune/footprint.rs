@@ -1,12 +1,11 @@
-//! A pencil-and-paper estimate of a tiling's traffic, which tells the search where to start.
+//! A closed-form estimate of a tiling's traffic, which tells the search where to start.
 //!
-//! A tiled product is a nest of six loops. Take the outermost loop of which one turn fits in the cache: what its turns
-//! share stays there, so each run of that loop moves the lines that it touches, once.
+//! A tiled product is a nest of six loops. Take the outermost loop whose single iteration fits in the cache. The data
+//! that its iterations share stays cached, so each execution of that loop moves each line that it touches once.
 
 use tilewright_core::schedule::Shape;
 
-use super::search::Candidate;
-use super::tiles::TileProblem;
+use super::problem::{Candidate, TileProblem};
 
 /// Along the rows, the inner extent and the columns.
 type Extents = [usize; 3];
@@ -34,7 +33,8 @@ pub fn lines_moved(problem: &TileProblem, candidate: Candidate, capacity: f64) -
         if cols == width && candidate.pad == 0 {
             return (rows * width as f64 / line as f64).ceil();
         }
-        // Rows start at multiples of this within a line, and on average reach so much further.
+        // Within a line, rows start at multiples of `aligned`. On average that makes a row reach `line - aligned` words
+        // further.
         let aligned = gcd(gcd(line, width + candidate.pad), if cols == width { 0 } else { cols });
         rows * (cols.next_multiple_of(aligned) + line - aligned) as f64 / line as f64
     };

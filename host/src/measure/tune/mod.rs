@@ -2,6 +2,7 @@
 
 pub mod blocks;
 mod footprint;
+pub mod problem;
 mod search;
 mod statistics;
 pub mod tiles;

@@ -1,4 +1,5 @@
-//! The search for tiles: start where the footprint model points, then follow the simulator from neighbour to neighbour.
+//! The search for tiles. It starts with the footprint model's best candidates, and then simulates the neighbours of the
+//! best so far.
 
 use std::cmp::Reverse;
 
@@ -7,19 +8,13 @@ use rustc_hash::FxHashSet;
 use tilewright_core::schedule::{Order, Shape, Tiling};
 
 use super::footprint::lines_moved;
-use super::tiles::TileProblem;
-use crate::measure::Result;
+use super::problem::{Candidate, TileProblem};
+use crate::measure::error::Result;
 
 /// Conflicts and imperfect replacement make a cache act smaller than it is.
 const USABLE_SHARES: [f64; 8] = [0.75, 1.0, 0.5, 0.88, 0.62, 1.15, 0.35, 0.2];
-/// Between them the natural extents of an axis, of which there are some 2√n, grow by at least this factor.
+/// An axis of length n has about 2√n natural extents. Only those that differ by at least this factor are kept.
 const LEAST_GROWTH: f64 = 1.06;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Candidate {
-    pub tiling: Tiling,
-    pub pad: usize,
-}
 
 impl Candidate {
     fn new([rows, inner, cols]: [usize; 3], order: Order, pad: usize) -> Self {
@@ -47,7 +42,7 @@ impl Trial {
 pub struct Search<'a> {
     problem: &'a TileProblem,
     whole: [usize; 3],
-    /// For each axis, rising: the extents that cut it evenly or are whole lines or blocks.
+    /// The natural extents of each axis, in rising order: those that cut it evenly, in whole lines or register blocks.
     natural: [Vec<usize>; 3],
     budget: usize,
     /// Best first.
@@ -65,18 +60,20 @@ impl<'a> Search<'a> {
         Self { problem, whole: [rows, inner, cols], natural, budget, trials: Vec::new(), tried: FxHashSet::default() }
     }
 
-    /// Returns all that it tried, best first. `simulate` gives the words that each of a batch moves.
+    /// Returns every candidate that it tried, best first. `simulate` gives the words that each candidate of a batch
+    /// moves.
     pub fn run(
         mut self,
         baselines: [Candidate; 2],
         simulate: impl Fn(&[Candidate]) -> Result<Vec<u64>>,
     ) -> Result<Vec<Candidate>> {
         self.try_all(baselines.into_iter().chain(self.seeds()), self.budget / 2, &simulate)?;
-        // Candidates that move exactly as much mostly differ in an extent that doesn't matter, so one stands for all.
+        // Candidates with exactly equal traffic usually differ in an extent that doesn't matter, so only one is
+        // explored.
         let (mut explored, bound) = (FxHashSet::default(), self.problem.lower_bound_words());
         let mut visits = [0; Order::ALL.len()];
         while self.trials.len() < self.budget && self.trials[0].words > bound {
-            // An order pays for each visit, so that the others get their turn.
+            // Each visit makes a loop order 1% less attractive, so that the other orders are explored too.
             let appeal = |trial: &&Trial| trial.words * (100 + visits[trial.candidate.tiling.order as usize]);
             let open =
                 self.trials.iter().filter(|trial| !explored.contains(&(trial.words, trial.candidate.tiling.order)));
@@ -103,7 +100,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// The one name of all candidates that make the same accesses.
+    /// Maps all the candidates that make the same accesses to one of them.
     fn canonical(&self, candidate: Candidate) -> Candidate {
         let mut extents: [usize; 3] = std::array::from_fn(|axis| candidate.extents()[axis].clamp(1, self.whole[axis]));
         let loops = |order: Order, extents: [usize; 3]| {
@@ -121,7 +118,8 @@ impl<'a> Search<'a> {
         Candidate::new(extents, first_alike.unwrap_or(order), candidate.pad)
     }
 
-    /// The model's favourites for each order, share of the cache and likely padding; the best of each come first.
+    /// The model's best candidates for each order, usable share of the cache and likely padding. The best of each come
+    /// first.
     fn seeds(&self) -> Vec<Candidate> {
         const EACH: usize = 4;
         let cases: Vec<_> =
@@ -137,11 +135,12 @@ impl<'a> Search<'a> {
         seeds.map(|&(_, candidate)| candidate).collect()
     }
 
-    /// With their estimates, which all differ. There is at least one.
+    /// The `count` candidates with the lowest distinct estimates, with those estimates. There is at least one.
     fn favourites(&self, order: Order, pad: usize, share: f64, count: usize) -> Vec<(f64, Candidate)> {
         let capacity = share * self.problem.target.lines as f64;
         let mut best: Vec<(f64, Candidate)> = Vec::new();
-        // The innermost loop over tiles only streams past what stays, so its extent is the least or the whole.
+        // The innermost loop over tiles only streams past the cached data, so only very small or whole extents are
+        // worth trying.
         let streamed = "ikj".find(&order.name()[2..]);
         let choices = |axis: usize| match streamed == Some(axis) {
             true => vec![self.whole[axis], self.problem.target.line_words.min(self.whole[axis]), 1],
@@ -161,7 +160,7 @@ impl<'a> Search<'a> {
         best
     }
 
-    /// None; what aligns the rows of B and C, or of A; and whole lines more.
+    /// The paddings that are likely to help: none, enough to align the rows of A or of B and C, and whole lines more.
     fn likely_pads(&self) -> impl Iterator<Item = usize> {
         let (line, [_, inner, cols]) = (self.problem.target.line_words, self.whole);
         let aligning = |width: usize| width.next_multiple_of(line) - width;

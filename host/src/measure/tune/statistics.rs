@@ -1,19 +1,20 @@
-//! The little statistics that the timing tuner needs.
+//! The statistics that the timing tuner needs.
 
-/// Of at least one value.
+/// The median. Panics if `values` is empty.
 pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
 }
 
-/// From 1 for the least. Equal values share the mean of their ranks.
+/// The rank of each value, where the least has rank 1. Equal values share the mean of their ranks.
 fn ranks(values: &[f64]) -> Vec<f64> {
     let count = |wanted: &dyn Fn(f64) -> bool| values.iter().filter(|&&other| wanted(other)).count() as f64;
     values.iter().map(|&value| count(&|other| other < value) + (count(&|other| other == value) + 1.0) / 2.0).collect()
 }
 
-/// Spearman's: 1 if both put the items in one order, −1 if in opposite orders. `None` if either is all ties.
+/// Spearman's rank correlation: 1 if both put the items in the same order, and −1 if in opposite orders. It is `None`
+/// if all the values of either are equal.
 pub fn rank_correlation(first: &[f64], second: &[f64]) -> Option<f64> {
     let mean = (first.len() as f64 + 1.0) / 2.0;
     let (first, second) = (ranks(first), ranks(second));

@@ -12,7 +12,7 @@ pub fn bytes(value: f64) -> String {
     with_prefix(value, 1024.0, [" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"])
 }
 
-/// Every digit, for a parameter that someone typed.
+/// Writes every digit, for a parameter that someone typed.
 pub fn whole(value: f64) -> String {
     format!("{value:.0}")
 }
@@ -29,9 +29,9 @@ fn with_prefix(mut value: f64, base: f64, prefixes: [&str; 7]) -> String {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spacing {
-    /// From zero.
+    /// Linear from zero.
     Linear,
-    /// From zero, in steps of a power of two.
+    /// Linear from zero, with ticks at multiples of a power of two.
     LinearBinary,
     /// Logarithmic, with ticks at round decimal numbers.
     Decades,
@@ -114,7 +114,7 @@ fn decades(least: f64, most: f64) -> Ticks {
     Ticks { logarithmic: true, range: (low, high), ticks }
 }
 
-/// From values to pixels.
+/// Maps values to pixels.
 pub(super) struct Scale {
     logarithmic: bool,
     range: (f64, f64),

@@ -11,7 +11,7 @@ const BOTTOM: f64 = 48.0;
 const THICKNESS: f64 = 16.0;
 const WIDEST_LABEL: f64 = 160.0;
 
-/// A stretch of a bar. One with a name is listed in the legend.
+/// A segment of a bar. If it has a name, it is listed in the legend.
 pub struct Part {
     pub name: Option<String>,
     pub hue: Hue,
@@ -29,10 +29,10 @@ impl Part {
 }
 
 pub struct Bar {
-    /// An empty one sets the bar close under the one before.
+    /// A bar with an empty label is drawn close under the one before it.
     pub label: String,
     pub parts: Vec<Part>,
-    /// Written at its end.
+    /// The text at the end of the bar.
     pub figure: String,
 }
 
@@ -47,7 +47,7 @@ impl Bar {
     }
 }
 
-/// `mark` is a labelled value to hold the bars against. The axis must be linear.
+/// Draws the bars. `mark` is a labelled value to compare them with. The axis must be linear.
 pub fn draw(axis: &Axis, bars: &[Bar], mark: Option<(&str, f64)>) -> Drawing {
     let widest = |text: fn(&Bar) -> &str| bars.iter().map(|bar| text_width(text(bar))).fold(0.0, f64::max);
     let left = MARGIN + widest(|bar| &bar.label).min(WIDEST_LABEL) + 8.0;

@@ -72,7 +72,7 @@ impl Grid {
     }
 }
 
-/// From values to shades. Maps that share one can be compared.
+/// Maps values to shades. Heat maps that share a ramp can be compared.
 pub struct Ramp {
     label: String,
     logarithmic: bool,
@@ -80,12 +80,12 @@ pub struct Ramp {
 }
 
 impl Ramp {
-    /// From 1.
+    /// A logarithmic ramp from 1 to `most`.
     pub fn logarithmic(label: &str, most: f64) -> Self {
         Self { label: label.to_owned(), logarithmic: true, most: most.max(2.0) }
     }
 
-    /// From 0.
+    /// A linear ramp from 0 to `most`.
     pub fn linear(label: &str, most: f64) -> Self {
         Self { label: label.to_owned(), logarithmic: false, most: most.max(2.0) }
     }
@@ -128,7 +128,7 @@ impl Ramp {
 /// A map of a matrix.
 pub struct Panel {
     pub name: String,
-    /// Written under it.
+    /// The text under the map.
     pub figure: String,
     pub detail: String,
     /// Its height over its width.

@@ -19,6 +19,12 @@ const MARGIN: f64 = 16.0;
 const HEADING_HEIGHT: f64 = 52.0;
 const LEGEND_ROW: f64 = 19.0;
 
+/// The distinct names, in the order in which they first appear.
+pub fn distinct(names: impl Iterator<Item = &'static str>) -> Vec<&'static str> {
+    let mut seen = std::collections::HashSet::new();
+    names.filter(|&name| seen.insert(name)).collect()
+}
+
 /// The marks of a chart and their legend.
 pub struct Drawing {
     width: f64,
@@ -58,7 +64,7 @@ pub struct Chart {
 }
 
 impl Chart {
-    /// A file of its own.
+    /// The chart as a standalone SVG file.
     pub fn to_svg(&self) -> String {
         // XML has no way to write these, and a user's names may hold them.
         let unwritable = |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{fffe}' | '\u{ffff}');

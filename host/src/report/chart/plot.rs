@@ -48,7 +48,7 @@ impl Plot {
         Self { x, y, width: WIDTH, height: 300.0, series: Vec::new(), horizontals, verticals, span: Vec::new() }
     }
 
-    /// For one of many in a row.
+    /// Makes the plot small enough for several to fit in a row.
     pub fn small(self) -> Self {
         Self { width: 300.0, height: 190.0, ..self }
     }

@@ -1,4 +1,4 @@
-//! What every chart is drawn from.
+//! The colours, markers and text that every chart uses.
 
 use maud::{Markup, html};
 

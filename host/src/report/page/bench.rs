@@ -1,12 +1,13 @@
-//! The page of `bench`.
+//! The pictures of `bench`.
 
-use super::{Page, distinct};
 use crate::measure::results::{Bandwidth, Bench, Roofline, Run, Variant};
+use crate::report::bench::{LADDER, ROOFLINE, SIZES, TILES, TRANSPOSES};
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{self, Axis, Spacing, short};
 use crate::report::chart::bars::{self, Bar, Part};
+use crate::report::chart::distinct;
 use crate::report::chart::plot::{Plot, Stroke};
-use crate::report::table::thousands;
+use crate::report::document::{Document, Report};
 
 const VARIANTS: [(Variant, &str, Hue); 3] = [
     (Variant::Plain, "plain", Hue::Blue),
@@ -14,17 +15,8 @@ const VARIANTS: [(Variant, &str, Hue); 3] = [
     (Variant::Scalar, "not vectorised", Hue::Orange),
 ];
 
-pub fn page(bench: &Bench) -> Page {
-    let machine = &bench.machine;
-    let mut page = Page::new("bench", &machine.cpu);
-    page.fact("peak, one core, f64", format!("{} GFLOP/s", short(bench.peak_gflops)));
-    for cache in &machine.caches {
-        page.fact(&cache.name, axis::bytes(cache.bytes as f64));
-    }
-    page.fact("back end", &machine.backend);
-    page.fact("system", &machine.system);
-    page.fact("compiler", &machine.compiler);
-
+pub fn page(bench: &Bench) -> Document {
+    let mut page = bench.document();
     ladder(&mut page, bench);
     sizes(&mut page, bench);
     tiles(&mut page, bench);
@@ -32,9 +24,6 @@ pub fn page(bench: &Bench) -> Page {
     if let Some(roofline) = &bench.roofline {
         rooflines(&mut page, bench, roofline);
     }
-    runs(&mut page, bench);
-    let method = page.section("Method", "How the figures were made, and what they leave out.");
-    bench.notes.iter().for_each(|note| method.note(note));
     page
 }
 
@@ -58,12 +47,8 @@ fn share_of_peak(bench: &Bench, run: &Run) -> String {
     format!("{:.0}%", 100.0 * run.gflops / bench.peak_gflops)
 }
 
-fn ladder(page: &mut Page, bench: &Bench) {
-    let section = page.section(
-        "The ladder",
-        "Every rung does the same arithmetic. They differ in the order in which they visit memory, and in what they \
-         keep in registers.",
-    );
+fn ladder(page: &mut Document, bench: &Bench) {
+    let section = page.section(LADDER);
     let peak = format!("peak {}", short(bench.peak_gflops));
     let draw = |bars: &[Bar]| bars::draw(&speed_axis(Spacing::Linear), bars, Some((&peak, bench.peak_gflops)));
 
@@ -98,12 +83,8 @@ fn ladder(page: &mut Page, bench: &Bench) {
     }
 }
 
-fn sizes(page: &mut Page, bench: &Bench) {
-    let section = page.section(
-        "Sizes and padding",
-        "When a row's length is a large power of two, the entries of a column fall into few sets of the cache and \
-         evict each other. A line of padding after each row spreads them out. Each chart has its own scale.",
-    );
+fn sizes(page: &mut Document, bench: &Bench) {
+    let section = page.section(SIZES);
     for kernel in distinct(bench.runs.iter().map(|run| run.kernel)) {
         let mut plot = Plot::new(size_axis(), speed_axis(Spacing::Linear)).small();
         for (variant, name, hue) in [(Variant::Plain, "plain", Hue::Blue), (Variant::Padded, "padded", Hue::Orange)] {
@@ -114,11 +95,8 @@ fn sizes(page: &mut Page, bench: &Bench) {
     }
 }
 
-fn tiles(page: &mut Page, bench: &Bench) {
-    let section = page.section(
-        "Tile sweep",
-        "A small tile spends its time on loop overhead and reloads; a large one no longer fits in the cache.",
-    );
+fn tiles(page: &mut Document, bench: &Bench) {
+    let section = page.section(TILES);
     if bench.tile_sweep.is_empty() {
         return;
     }
@@ -131,11 +109,8 @@ fn tiles(page: &mut Page, bench: &Bench) {
     section.chart("tile-sweep", plot.draw().titled("Speed by tile size", at_focus(bench)));
 }
 
-fn transposes(page: &mut Page, bench: &Bench) {
-    let section = page.section(
-        "Transposes",
-        "A transpose moves the same bytes as memcpy, in a harder order. Bytes read and bytes written both count.",
-    );
+fn transposes(page: &mut Document, bench: &Bench) {
+    let section = page.section(TRANSPOSES);
     for (padded, name, title) in
         [(false, "transposes", "Transposes"), (true, "transposes-padded", "Transposes with a line of padding")]
     {
@@ -151,13 +126,8 @@ fn transposes(page: &mut Page, bench: &Bench) {
     }
 }
 
-fn rooflines(page: &mut Page, bench: &Bench, roofline: &Roofline) {
-    let section = page.section(
-        "Roofline",
-        "A kernel can be no faster than the peak, nor than a level's bandwidth times the flops that it does for each \
-         byte from that level. The first chart assumes that each operand moves once. The others place each kernel by \
-         its simulated traffic: one near a slope is held back by that level.",
-    );
+fn rooflines(page: &mut Document, bench: &Bench, roofline: &Roofline) {
+    let section = page.section(ROOFLINE);
     let roofs = Roofs::new(bench, roofline);
 
     let mut ideal = roofs.plot("flops a byte");
@@ -218,26 +188,4 @@ impl<'a> Roofs<'a> {
             [self.span.0.max(self.floor / rate), self.peak / rate, self.span.1].map(|x| (x, self.peak.min(rate * x)));
         plot.add(&format!("{} {} GB/s", bandwidth.level, short(rate)), Hue::Grey, stroke, corners);
     }
-}
-
-fn runs(page: &mut Page, bench: &Bench) {
-    let section = page.section(
-        "Every run",
-        "Times are measured. Misses are what the simulator predicts, where the run was simulated.",
-    );
-    if bench.runs.is_empty() {
-        return;
-    }
-    let caches = &bench.machine.caches;
-    let header = ["kernel", "variant", "n", "GFLOP/s", "of peak", "ms"].map(String::from);
-    let row = |run: &Run| {
-        let variant = VARIANTS.iter().find(|known| known.0 == run.variant).map_or("padded", |known| known.1);
-        let figures =
-            [run.n.to_string(), short(run.gflops), share_of_peak(bench, run), format!("{:.2}", 1e3 * run.seconds)];
-        let misses =
-            (0..caches.len()).map(|depth| run.predicted.get(depth).map_or("-".into(), |level| thousands(level.misses)));
-        [run.kernel.into(), variant.into()].into_iter().chain(figures).chain(misses).collect::<Vec<String>>()
-    };
-    let misses = caches.iter().map(|cache| format!("{} misses", cache.name));
-    section.table(header.into_iter().chain(misses), 2, bench.runs.iter().map(row));
 }

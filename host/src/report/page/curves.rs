@@ -3,28 +3,26 @@
 use tilewright_core::laws;
 use tilewright_core::schedule::Shape;
 
-use super::{Page, studies};
+use super::studies;
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{self, Axis, Spacing, short};
 use crate::report::chart::plot::{Plot, Stroke};
-use crate::report::studies::Studied;
+use crate::report::document::Document;
+use crate::report::studies::{CURVES, Studied};
 
 const SAMPLES_AN_OCTAVE: f64 = 16.0;
 
-const LEAD: &str = "The misses of a fully associative LRU cache of every size, from the exact reuse distances. A curve \
-    drops where a working set starts to fit. A marker shows the misses of the cache that was simulated: above its \
-    curve, conflicts or the policy cost the difference.";
 const BOUND_NOTE: &str = "The I/O bound is the leading term, 2·r·k·c/√M words for a cache of M words, counted in \
     lines. A kernel's registers add to M, so in a very small cache it can pass under the bound.";
 
 /// A product, which has an I/O bound.
-pub struct Product {
+pub struct BoundedProduct {
     pub shape: Shape,
     pub line_words: u64,
 }
 
-pub fn add(page: &mut Page, subtitle: &str, runs: &[Studied<'_>], product: Option<Product>) {
-    let section = page.section("Miss curves", LEAD);
+pub fn add(page: &mut Document, subtitle: &str, runs: &[&Studied<'_>], product: Option<BoundedProduct>) {
+    let section = page.section(CURVES);
     let curves = || runs.iter().filter_map(|run| Some((run, run.miss_curve?)));
     let Some(needed) = curves().map(|(_, curve)| curve.lines_needed()).max() else {
         return section.note(studies::NO_CURVE);
@@ -48,7 +46,7 @@ pub fn add(page: &mut Page, subtitle: &str, runs: &[Studied<'_>], product: Optio
         );
         plot.add(run.name, hue, Stroke::Markers, [(bytes(run.lines), run.misses as f64)]);
     }
-    if let Some(Product { shape, line_words }) = product {
+    if let Some(BoundedProduct { shape, line_words }) = product {
         let bound = |&lines: &usize| {
             let words = laws::matmul_io_words(shape, lines as u64 * line_words)?;
             Some((bytes(lines), words as f64 / line_words as f64)).filter(|point| point.1 >= compulsory as f64)
@@ -64,7 +62,7 @@ pub fn add(page: &mut Page, subtitle: &str, runs: &[Studied<'_>], product: Optio
     section.chart("miss-curves", plot.draw().titled("Misses at every cache size", subtitle));
 }
 
-/// In lines, evenly spread on a logarithmic axis, with `own` among them.
+/// The capacities to plot, in lines: evenly spread on a logarithmic axis, and including `own`.
 fn capacities(most: usize, own: usize) -> Vec<usize> {
     let samples = (0..).map(|step| (f64::from(step) / SAMPLES_AN_OCTAVE).exp2().round() as usize);
     let mut capacities: Vec<usize> = samples.take_while(|&lines| lines <= most).chain([own]).collect();

@@ -4,23 +4,19 @@ use std::ops::Range;
 
 use tilewright_core::matrix::Size;
 
-use super::Section;
 use crate::analysis::{LevelAnalysis, LineMisses};
 use crate::report::chart::Drawing;
 use crate::report::chart::axis::{self, Axis, Spacing};
 use crate::report::chart::heat::{self, Grid, Panel, Ramp};
-use crate::report::table::thousands;
+use crate::report::document::Section;
+use crate::table::thousands;
 
 const MOST_CELLS_A_SIDE: usize = 64;
 const MOST_SET_CELLS: usize = 128;
 const MOST_ADDRESS_ROWS: usize = 32;
 const LONGEST_UNWRAPPED_VECTOR: usize = 8;
 
-pub const OPERANDS_LEAD: &str = "How often the line that holds each entry missed. Once is the least possible; a \
-    brighter line was evicted and fetched again. A long vector is wrapped into rows, and a large \
-    operand is averaged into at most 64 cells a side.";
-
-/// The shape in which an operand is drawn: its own, but for a long vector, which is wrapped.
+/// The shape in which an operand is drawn. It is the operand's own, except that a long vector is wrapped into rows.
 pub fn drawn_size(size: Size) -> Size {
     if size.rows != 1 || size.cols <= LONGEST_UNWRAPPED_VECTOR {
         return size;

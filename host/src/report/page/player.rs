@@ -5,7 +5,7 @@ use maud::{Markup, PreEscaped, html};
 use rayon::prelude::*;
 
 use super::recording::{Recording, Tape};
-use crate::workload::experiment::Kernel;
+use crate::workload::job::Kernel;
 
 const STYLE: &str = include_str!("assets/player.css");
 /// They form one module, so each sees the names of those before it.

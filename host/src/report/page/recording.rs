@@ -4,7 +4,6 @@
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use serde_json::{Map, Value};
 use tilewright_core::cache::{Access, Cache, Lookup};
 use tilewright_core::lab::Event;
 use tilewright_core::memory::AccessKind;
@@ -12,11 +11,11 @@ use tilewright_core::schedule::Tile;
 
 use super::maps;
 use crate::analysis::Study;
-use crate::report::laboratory::named;
+use crate::report::laboratory::LabCounts;
 use crate::workload::Error;
-use crate::workload::experiment::Kernel;
-use crate::workload::job::Job;
-use crate::workload::laboratory::{LabJob, Outcome, Placement};
+use crate::workload::addresses::Array;
+use crate::workload::job::{Job, Kernel};
+use crate::workload::laboratory::{LabJob, Outcome};
 
 /// The most accesses that the player applies to reach any position.
 const CHECKPOINT_INTERVAL: usize = 4096;
@@ -26,7 +25,7 @@ const MOST_ENTRIES_WITH_VALUES: usize = 64;
 pub struct Recording<'a> {
     pub kernel: Kernel,
     pub job: &'a LabJob,
-    pub operands: Vec<Placement>,
+    pub operands: Vec<Array>,
     pub outcome: Outcome,
     pub line_misses: FxHashMap<usize, u64>,
     pub tape: Tape,
@@ -53,8 +52,8 @@ pub struct Tape {
     line_words: usize,
     frames: usize,
     operands: Vec<OperandTape>,
-    /// From the lowest bit: store, miss, eviction, write-back, two bits of operand, and then the step from that
-    /// operand's last address.
+    /// One number for each access. From the lowest bit up it has: store, miss, eviction, write-back, two bits for the
+    /// operand, and the distance from that operand's last address.
     accesses: Vec<i32>,
     /// The line of each eviction.
     victims: Differences,
@@ -65,7 +64,7 @@ pub struct Tape {
     /// The start and end of each tile's rows, inner extent and columns.
     tile_bounds: [Differences; 6],
     interval: usize,
-    /// Before the first access, and after every `interval`.
+    /// The cache's state before the first access, and after every `interval` accesses.
     checkpoints: Vec<Checkpoint>,
     flushed: Checkpoint,
 }
@@ -79,7 +78,7 @@ struct OperandTape {
     drawn_cols: usize,
     /// The extents of a tile that run down and across it, for each part of it that a tile touches.
     tile_parts: &'static [[&'static str; 2]],
-    /// Of each entry, row by row.
+    /// The address of each entry, row by row.
     addresses: Differences,
     initial_values: Vec<i64>,
     #[serde(skip)]
@@ -89,15 +88,15 @@ struct OperandTape {
 /// The engine's own state.
 #[derive(Default, Serialize)]
 struct Checkpoint {
-    counters: Map<String, Value>,
-    /// Lines, oldest first, doubled, plus one if dirty.
+    counters: LabCounts,
+    /// The resident lines, oldest first. Each is written as twice its number, plus one if it is dirty.
     residents: Vec<u64>,
 }
 
 impl Checkpoint {
     fn new(cache: &Cache<'_, i64>) -> Self {
         Self {
-            counters: named(cache.counters()).into_iter().map(|(name, count)| (name.into(), count.into())).collect(),
+            counters: cache.counters().into(),
             residents: cache.residents().map(|resident| 2 * resident.line + u64::from(resident.dirty)).collect(),
         }
     }
@@ -134,8 +133,8 @@ fn tile_parts(job: &Job, operand: usize) -> &'static [[&'static str; 2]] {
 }
 
 impl Tape {
-    fn new(job: &LabJob, operands: &[Placement]) -> Self {
-        let operand = |(index, operand): (usize, &Placement)| {
+    fn new(job: &LabJob, operands: &[Array]) -> Self {
+        let operand = |(index, operand): (usize, &Array)| {
             let mut addresses = Differences::default();
             operand.addresses().for_each(|address| addresses.push(address));
             OperandTape {
@@ -149,7 +148,7 @@ impl Tape {
                 last_address: 0,
             }
         };
-        let is_small = |operand: &Placement| operand.size.rows * operand.size.cols <= MOST_ENTRIES_WITH_VALUES;
+        let is_small = |operand: &Array| operand.size.rows * operand.size.cols <= MOST_ENTRIES_WITH_VALUES;
         Self {
             line_words: job.setup.line_words,
             frames: job.setup.frames,
@@ -160,7 +159,7 @@ impl Tape {
         }
     }
 
-    fn record(&mut self, event: Event, cache: &Cache<'_, i64>, operands: &[Placement]) {
+    fn record(&mut self, event: Event, cache: &Cache<'_, i64>, operands: &[Array]) {
         // No kernel makes an access outside a tile, so the first event finds the cache cold.
         if self.checkpoints.is_empty() {
             self.checkpoints.push(Checkpoint::new(cache));
@@ -170,7 +169,8 @@ impl Tape {
         }
         match event {
             Event::Access(access) => {
-                let operand = operands.iter().rposition(|operand| operand.start <= access.address).unwrap_or(0);
+                let operand =
+                    operands.iter().rposition(|operand| operand.span.addresses().start <= access.address).unwrap_or(0);
                 self.access(access, operand, cache);
             }
             Event::EndTile(tile) => self.end_tile(tile),

@@ -6,11 +6,11 @@ use crate::analysis::{Analysis, Study};
 use crate::workload::Error;
 use crate::workload::hardware::Workload;
 
-/// Classes and reuse distances make every access several times dearer. Up to these sizes that is a few seconds.
+/// Classes and reuse distances make every access several times slower. Up to these sizes they take a few seconds.
 const MOST_ACCESSES: f64 = 6e7;
 const MOST_TRACE_BYTES: u64 = 64 << 20;
 const MOST_LINES_FOR_ALL: u64 = 1 << 18;
-/// Counting a line's misses gets dear once the counts outgrow the host's caches, and a map visits every element.
+/// Counting misses by line gets slow once the counters outgrow the host's caches, and a map visits every element.
 const MOST_LINES: u64 = 1 << 20;
 const MOST_ELEMENTS: u64 = 1 << 26;
 
@@ -20,7 +20,7 @@ pub const NO_MAPS: &str = "Left out: the operands are too large to count the mis
 pub const NO_CLASSES: &str = "Left out, since it could make this run several times slower. --classify adds it.";
 pub const NO_CURVE: &str = "Left out, since it could make this run several times slower. --reuse adds it.";
 
-/// The same for all the kernels, so that each chart can compare them all.
+/// Chooses the same studies for all the kernels, so that each chart can compare them.
 pub fn for_workloads<'a>(
     workloads: impl Iterator<Item = &'a Workload>,
     levels: &[CacheConfig],
@@ -40,7 +40,7 @@ pub fn for_workloads<'a>(
     Ok(studies)
 }
 
-/// The length of a stream is unknown.
+/// Chooses the studies for a trace. `bytes` is `None` for a stream, whose length is unknown.
 pub fn for_trace(bytes: Option<u64>) -> &'static [Study] {
     if bytes.is_some_and(|bytes| bytes <= MOST_TRACE_BYTES) { &ALL } else { &ALL[..1] }
 }

@@ -1,47 +1,35 @@
-//! The page of `sweep`.
+//! The pictures of `sweep`.
 
 use std::collections::BTreeMap;
 
-use super::{Page, Section, levels};
-use crate::report::chart::Hue;
+use crate::analysis::level_name;
 use crate::report::chart::axis::{self, Axis, Spacing, short};
 use crate::report::chart::plot::{Plot, Stroke};
-use crate::report::levels::name as level_name;
-use crate::report::sweep::SweepResult;
-use crate::report::table::{ratio, thousands};
+use crate::report::chart::{Hue, distinct};
+use crate::report::document::{Document, Report, Section};
+use crate::report::sweep::{POINTS, SweepReport};
 use crate::workload::experiment::CacheSetup;
-use crate::workload::sweep::{Cost, Parameter, Point};
+use crate::workload::sweep::{Parameter, Point};
 
 const MOST_SLICES: usize = 24;
-const MOST_ROWS: usize = 1000;
 
-pub fn page(result: &SweepResult) -> Page {
-    let varies = |parameter| result.axes.iter().any(|axis| axis.parameter == parameter);
-    let problem = result.plan.problem;
-    let what = if varies(Parameter::Size) { problem.name().to_owned() } else { problem.to_string() };
-    let names: Vec<&str> = result.axes.iter().map(|axis| axis.parameter.name()).collect();
-    let mut page = Page::new("sweep", format!("{what} by {}", names.join(" and ")));
-    let caches = match &result.plan.machine {
-        CacheSetup::Laboratory { line_words, frames } => {
-            let lines = if varies(Parameter::Frames) { "lines".into() } else { format!("{frames} frames") };
-            let cache = format!("{lines} of {line_words} words");
-            page.fact("laboratory cache", &cache);
-            vec![cache]
+pub fn page(report: &SweepReport<'_>) -> Document {
+    let caches = match &report.experiment.machine {
+        CacheSetup::Laboratory { line_words, .. } if report.varies(Parameter::Frames) => {
+            vec![format!("lines of {line_words} words")]
         }
-        CacheSetup::Hardware { levels, word_bytes } => {
-            levels::add_facts(&mut page, levels);
-            page.fact("words", format!("{word_bytes} bytes"));
+        CacheSetup::Laboratory { line_words, frames } => vec![format!("{frames} frames of {line_words} words")],
+        CacheSetup::Hardware { levels, .. } => {
             let mut caches: Vec<String> = levels.configs().iter().map(ToString::to_string).collect();
-            if varies(Parameter::Capacity) {
-                page.fact("capacity", "replaces L1's size");
+            if report.varies(Parameter::Capacity) {
                 caches[0] = format!("lines of {} bytes", levels.0[0].config.line_bytes());
             }
             caches
         }
     };
-    let subtitles: Vec<String> = caches.iter().map(|cache| format!("{what}, {cache}")).collect();
-    add_curves(&mut page, &subtitles, result);
-    add_table(&mut page, &names, &result.points);
+    let subtitles: Vec<String> = caches.iter().map(|cache| format!("{}, {cache}", report.subject())).collect();
+    let mut page = report.document();
+    add_curves(page.section(POINTS), &subtitles, report);
     page
 }
 
@@ -63,18 +51,11 @@ struct Slice<'a> {
 }
 
 /// There is a subtitle for each level.
-fn add_curves(page: &mut Page, subtitles: &[String], result: &SweepResult) {
-    let section = page.section(
-        "Curves",
-        "Traffic is the words that a level reads from the level below and writes to it. The compulsory traffic reads \
-         every operand once and writes the result once. For a product, the I/O bound is 2·r·k·c/√M, the leading \
-         term of the lower bound for a cache of M words.",
-    );
-    let axes = &result.axes;
+fn add_curves(section: &mut Section, subtitles: &[String], &SweepReport { axes, points, .. }: &SweepReport<'_>) {
     let Some(longest) = (0..axes.len()).rev().max_by_key(|&index| axes[index].values.len()) else { return };
     let others = || (0..axes.len()).filter(move |&index| index != longest);
     let mut slices: BTreeMap<Vec<usize>, Slice<'_>> = BTreeMap::new();
-    for point in &result.points {
+    for point in points {
         let slice = slices.entry(others().map(|index| point.values[index]).collect());
         let slice = slice.or_insert_with(|| Slice { across: across(axes[longest].parameter), points: Vec::new() });
         slice.points.push((point.values[longest] as f64, point));
@@ -87,7 +68,7 @@ fn add_curves(page: &mut Page, subtitles: &[String], result: &SweepResult) {
         }
     }
     if slices.len() > MOST_SLICES {
-        section.note(&format!(
+        section.note(format!(
             "Only the first {MOST_SLICES} of {} settings of the other parameters are drawn.",
             slices.len()
         ));
@@ -124,36 +105,18 @@ impl Slice<'_> {
     }
 
     fn add_kernels(&self, plot: &mut Plot, suffix: &str, stroke: Stroke, value: impl Fn(&Point) -> Option<u64>) {
-        for kernel in super::distinct(self.points.iter().map(|(_, point)| point.kernel.name())) {
+        for kernel in distinct(self.points.iter().map(|(_, point)| point.kernel.name())) {
             let own = self.points.iter().filter(|(_, point)| point.kernel.name() == kernel);
             let points = own.filter_map(|&(x, point)| Some((x, value(point)? as f64)));
             plot.add(&format!("{kernel}{suffix}"), Hue::of_kernel(kernel), stroke, points);
         }
     }
 
-    /// A bound that holds for all the kernels, which lie next to each other.
+    /// Adds a bound that holds for all the kernels. The points of one setting are adjacent in `self.points`.
     fn add_least(&self, plot: &mut Plot, name: &str, stroke: Stroke, value: impl Fn(&Point) -> Option<u64>) {
         let least = |kernels: &[(f64, &Point)]| {
             Some((kernels[0].0, kernels.iter().filter_map(|(_, point)| value(point)).min()? as f64))
         };
         plot.add(name, Hue::Grey, stroke, self.points.chunk_by(|left, right| left.0 == right.0).filter_map(least));
-    }
-}
-
-fn add_table(page: &mut Page, parameters: &[&str], points: &[Point]) {
-    let section = page.section("Every point", "The figures behind the curves.");
-    let row = |point: &Point, depth: usize, cost: &Cost| {
-        let labels = [point.kernel.name().into(), point.tile.clone().unwrap_or_else(|| "-".into()), level_name(depth)];
-        let counts = [cost.accesses, cost.misses, cost.traffic.words].map(thousands);
-        let values = point.values.iter().map(|&value| thousands(value as u64));
-        values.chain(labels).chain(counts).chain([ratio(cost.traffic.words, cost.traffic.compulsory_words)]).collect()
-    };
-    let mut rows = points
-        .iter()
-        .flat_map(|point| point.levels.iter().enumerate().map(move |(depth, cost)| row(point, depth, cost)));
-    let header = ["kernel", "kernel's tile", "level", "accesses", "misses", "words moved", "vs compulsory"];
-    section.table::<Vec<String>>(parameters.iter().chain(&header), parameters.len() + 3, rows.by_ref().take(MOST_ROWS));
-    if rows.next().is_some() {
-        section.note(&format!("These are the first {} rows. --csv prints them all.", thousands(MOST_ROWS as u64)));
     }
 }

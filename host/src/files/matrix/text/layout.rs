@@ -1,9 +1,9 @@
-//! How text falls into lines and cells.
+//! Splits text into lines and cells.
 
 use std::cmp::Reverse;
 use std::iter;
 
-use super::numbers::is_number;
+use super::number::is_number;
 
 /// What spreadsheets, R and pandas put where a value is missing. These begin no comment and name no column.
 const SPREADSHEET_ERRORS: [&str; 9] =
@@ -49,12 +49,12 @@ impl Separator {
     /// The comma comes late, because it is a decimal mark in `1,5;2,5`.
     const BY_PRIORITY: [Self; 5] = [Self::Semicolon, Self::Tab, Self::Bar, Self::Comma, Self::Blanks];
 
-    /// The separator that makes nothing but numbers of `line`.
+    /// The separator with which every cell of `line` is a number or empty.
     pub fn of_numbers(line: &str) -> Option<Self> {
         Self::candidates(line).find(|separator| separator.cells(line).all(|cell| cell.is_empty() || is_number(cell)))
     }
 
-    /// As `of_numbers`, or else the separator that finds the most numbers.
+    /// Like `of_numbers`, but falls back on the separator that finds the most numbers.
     pub fn likeliest(line: &str) -> Self {
         Self::of_numbers(line)
             .or_else(|| Self::candidates(line).min_by_key(|separator| Reverse(separator.count_numbers(line))))

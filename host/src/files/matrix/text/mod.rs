@@ -1,18 +1,18 @@
 //! Delimited text, as NumPy, Excel and MATLAB save it and as people type it.
 
 mod layout;
+mod number;
 mod numbers;
 
 use std::io::{self, Read, Write};
 
 use encoding_rs::UTF_8;
 
+use super::limits::MAX_TEXT_BYTES;
 use super::{Error, Matrix, Order, Shape, with_entries};
 use crate::files::excerpt;
 use layout::{Line, Separator};
 use numbers::{Cell, Numbers};
-
-pub const MAX_TEXT_BYTES: u64 = 4 << 30;
 
 /// Reads the file that starts with `head`.
 pub fn read(head: Vec<u8>, rest: impl Read, file_bytes: Option<u64>) -> Result<Matrix, Error> {
@@ -89,7 +89,7 @@ fn check_header(header: Line, row: Line, separator: Separator) -> Result<(), Err
     }
 }
 
-/// Where no line is all numbers, the line whose fault is worth reporting.
+/// Finds the line whose fault is most worth reporting, when no line consists only of numbers.
 fn first_bad_row(text: &str) -> Result<(Line<'_>, Separator), Error> {
     let mut lines = layout::content_lines(text).map(|line| (line, Separator::likeliest(line.text))).peekable();
     let &(top, _) = lines.peek().ok_or(Error::NoNumbers)?;

@@ -1,0 +1,120 @@
+//! Splits each operation into lines, and hands those to the checker and the hardware.
+
+use core::cell::RefCell;
+
+use super::checker::{Checker, Flow};
+use super::hardware::Hardware;
+use super::map::Map;
+use super::{Caching, Report};
+use crate::cache::Maintenance;
+use crate::kit::declared::declare;
+use crate::kit::{Extent, KitError};
+
+const EVERYTHING: Extent = Extent::new(0, usize::MAX);
+
+pub(super) struct SystemBus<'r> {
+    pub map: Map<'r>,
+    pub checker: Checker<'r>,
+    pub hardware: Hardware<'r>,
+}
+
+impl SystemBus<'_> {
+    pub fn declare(&mut self, name: &'static str, extent: Extent, caching: Caching) -> Result<(), KitError> {
+        declare(self.checker.buffers, name, extent)?;
+        if let Err(error) = self.map.add(name, extent, caching) {
+            self.checker.buffers.pop();
+            return Err(error);
+        }
+        self.map.pieces(extent).for_each(|piece| self.checker.declare(&piece));
+        Ok(())
+    }
+
+    pub fn report(&self) -> Report {
+        let mut report = self.checker.found.clone();
+        self.map.pieces(EVERYTHING).for_each(|piece| self.checker.add_unread_losses(&piece, &mut report));
+        report
+    }
+
+    /// Whether every byte of `extent` is declared. A load or a store can't return an error, so the report records it.
+    fn admits(&mut self, extent: Extent) -> bool {
+        self.checker.require_declared(extent, self.map.pieces(extent)).map_err(|error| self.fail(error)).is_ok()
+    }
+}
+
+/// What a `Cpu` or a `DmaPort` refers to. The trait object hides the rig's lifetime, so they need only one lifetime.
+pub(super) type SharedBus<'m> = &'m RefCell<dyn Bus + 'm>;
+
+pub(super) trait Bus {
+    fn load(&mut self, address: usize, into: &mut [u8]);
+    fn store(&mut self, address: usize, bytes: &[u8]);
+    /// `None` is the whole cache.
+    fn maintain(&mut self, operation: Maintenance, extent: Option<Extent>);
+    fn fail(&mut self, error: KitError);
+    fn begin(&mut self, extent: Extent, flow: Flow) -> Result<(), KitError>;
+    fn dma_read(&mut self, address: usize, into: &mut [u8]);
+    fn dma_write(&mut self, address: usize, bytes: &[u8]);
+    fn release(&mut self, extent: Extent, flow: Flow);
+}
+
+impl Bus for SystemBus<'_> {
+    fn load(&mut self, address: usize, into: &mut [u8]) {
+        let (extent, mut into) = (Extent::new(address, into.len()), into.iter_mut());
+        if self.admits(extent) {
+            for piece in self.map.pieces(extent) {
+                self.checker.load(&piece);
+                self.hardware.load(&piece, &mut into);
+            }
+        }
+    }
+
+    fn store(&mut self, address: usize, bytes: &[u8]) {
+        let (extent, mut bytes) = (Extent::new(address, bytes.len()), bytes.iter().copied());
+        if self.admits(extent) {
+            for piece in self.map.pieces(extent) {
+                self.checker.store(&piece);
+                self.hardware.store(&piece, &mut bytes);
+            }
+        }
+    }
+
+    fn maintain(&mut self, operation: Maintenance, extent: Option<Extent>) {
+        for piece in self.map.pieces(extent.unwrap_or(EVERYTHING)) {
+            self.checker.maintain(&piece, operation, extent);
+            self.hardware.maintain(&piece, operation);
+        }
+    }
+
+    fn fail(&mut self, error: KitError) {
+        self.checker.found.fail(error);
+    }
+
+    fn begin(&mut self, extent: Extent, flow: Flow) -> Result<(), KitError> {
+        self.checker.require_declared(extent, self.map.pieces(extent))?;
+        self.map.pieces(extent).try_for_each(|piece| self.checker.require_room(&piece, flow))?;
+        if flow == Flow::ToMemory {
+            self.checker.mark_receivers(extent);
+        }
+        for piece in self.map.pieces(extent) {
+            self.checker.begin(&piece, flow);
+            self.hardware.begin(&piece, flow);
+        }
+        Ok(())
+    }
+
+    fn dma_read(&mut self, address: usize, into: &mut [u8]) {
+        let (extent, mut into) = (Extent::new(address, into.len()), into.iter_mut());
+        self.map.pieces(extent).for_each(|piece| self.hardware.dma_read(&piece, &mut into));
+    }
+
+    fn dma_write(&mut self, address: usize, bytes: &[u8]) {
+        let (extent, mut bytes) = (Extent::new(address, bytes.len()), bytes.iter().copied());
+        for piece in self.map.pieces(extent) {
+            self.checker.written(&piece);
+            self.hardware.dma_write(&piece, &mut bytes);
+        }
+    }
+
+    fn release(&mut self, extent: Extent, flow: Flow) {
+        self.map.pieces(extent).for_each(|piece| self.checker.release(&piece, flow));
+    }
+}

@@ -1,0 +1,107 @@
+//! The memory accesses of a product, for a cache simulator.
+//!
+//! They come from the real planner, driver and kernels, which run here over vectors that only report their addresses.
+//! Prefetches are left out.
+
+use core::ptr::without_provenance_mut;
+
+use crate::arch::traced::{Access, listen};
+use crate::driver::gemm;
+use crate::kernel::product::{Product, Shape};
+use crate::kernel::table::HasKernels;
+use crate::plan::schedule::BlockSizes;
+use crate::plan::{Buffers, Path, Planner, Scratch};
+use crate::runtime::engine::Engine;
+use crate::view::raw::RawMatrix;
+
+/// An array that a product accesses. The order of the variants is the order of the `starts` of [`Trace::run`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Array {
+    A,
+    B,
+    C,
+    PackedA,
+    PackedB,
+}
+
+/// How a product is cut up. A product that needs no cache blocks has one block that covers it.
+#[derive(Clone, Copy, Debug)]
+pub struct Blocking {
+    /// The sizes of the cache blocks.
+    pub blocks: BlockSizes,
+    /// MR, the rows of the register tile.
+    pub tile_rows: usize,
+    /// NR, the columns of the register tile.
+    pub tile_cols: usize,
+}
+
+/// `C = A·B` on row-major operands, as an engine computes it on one thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Trace {
+    engine: Engine,
+    shape: Shape,
+    /// The number of unused elements after each row.
+    pad: usize,
+    path: Path,
+    buffers: Buffers<usize>,
+    /// The cache blocks and the register tile that the product uses.
+    pub blocking: Blocking,
+    run: fn(&Self, Shape, [usize; 5]),
+}
+
+impl Trace {
+    /// Plans the product for `T`, which is `f32` or `f64`.
+    pub fn new<T: HasKernels>(engine: Engine, shape: Shape, pad: usize) -> Self {
+        let (planner, product) = (engine.planner::<T>(), product::<T>(shape, pad, [0; 5]));
+        let path = planner.path(&product, Scratch::Heap);
+        let unlimited = BlockSizes { rows: usize::MAX, inner: usize::MAX, cols: usize::MAX };
+        let schedule = match path {
+            Path::Blocked(schedule) => schedule,
+            _ => Planner { blocks: Some(unlimited), ..planner }.schedule(&product),
+        };
+        let blocking =
+            Blocking { blocks: schedule.blocks, tile_rows: schedule.tile.rows, tile_cols: schedule.tile.cols() };
+        Self { engine, shape, pad, path, buffers: path.buffer_lengths(&product), blocking, run: Self::run_as::<T> }
+    }
+
+    /// The number of elements in an array, which is zero for a buffer that this product doesn't use.
+    pub fn length(&self, array: Array) -> usize {
+        let Shape { rows, inner, cols } = self.shape;
+        match array {
+            Array::A => rows * (inner + self.pad),
+            Array::B => inner * (cols + self.pad),
+            Array::C => rows * (cols + self.pad),
+            Array::PackedA => self.buffers.a,
+            Array::PackedB => self.buffers.b,
+        }
+    }
+
+    /// Passes `listener` the accesses for `corner`, which is the whole product or a part that starts at its first
+    /// entries. `starts` has the address of each [`Array`], counted in elements.
+    pub fn run(&self, corner: Shape, starts: [usize; 5], listener: &mut dyn FnMut(Access)) {
+        listen(listener, || (self.run)(self, corner, starts));
+    }
+
+    fn run_as<T: HasKernels>(&self, corner: Shape, starts: [usize; 5]) {
+        let whole = product::<T>(self.shape, self.pad, starts);
+        let part = whole.k_range(0..corner.inner).part(0..corner.rows, 0..corner.cols);
+        let [.., a, b] = starts.map(address);
+        if !part.only_scales_c() {
+            let kernels = T::kernels(self.engine.isa().backends().traced);
+            // SAFETY: traced kernels use no special instructions, and never dereference an operand or a buffer.
+            unsafe { gemm::run(kernels, self.path, &part, Buffers { a, b, c: b }) }
+        }
+    }
+}
+
+fn address<T>(element: usize) -> *mut T {
+    without_provenance_mut(element.wrapping_mul(size_of::<T>()))
+}
+
+/// Row-major operands are already oriented as the kernels want them.
+fn product<T: HasKernels>(Shape { rows, inner, cols }: Shape, pad: usize, [a, b, c, ..]: [usize; 5]) -> Product<T> {
+    let matrix = |start, rows, cols| RawMatrix::row_major(address(start), rows, cols, cols + pad);
+    let (a, b, c) = (matrix(a, rows, inner), matrix(b, inner, cols), matrix(c, rows, cols));
+    Product { alpha: T::ONE, a, b, beta: T::ZERO, c }
+}

@@ -1,0 +1,102 @@
+//! AVX-512F: thirty-two registers of 512 bits, and mask registers.
+
+use core::arch::x86_64::*;
+
+use super::{Vector, avx2, enabled_by, methods};
+
+pub(crate) type F32 = __m512;
+pub(crate) type F64 = __m512d;
+
+/// A register made of two halves.
+trait Join: Vector {
+    type Half: Vector<Element = Self::Element>;
+
+    unsafe fn join(low: Self::Half, high: Self::Half) -> Self;
+
+    methods! {
+        // Transposes each quarter of the block with the AVX2 code, and joins the halves.
+        fn fill_columns(columns: &mut [Self], from: *const Self::Element, stride: isize) = {
+            let half = Self::Half::LANES;
+            for first in [0, half] {
+                let upper = Self::Half::load_columns(from.add(first), stride);
+                let lower = Self::Half::load_columns(from.add(first).offset(half as isize * stride), stride);
+                for j in 0..half {
+                    columns[first + j] = Self::join(upper[j], lower[j]);
+                }
+            }
+        };
+    }
+}
+
+impl Join for F32 {
+    type Half = avx2::F32;
+
+    methods! {
+        fn join(low: __m256, high: __m256) -> Self =
+            _mm512_castpd_ps(F64::join(_mm256_castps_pd(low), _mm256_castps_pd(high)));
+    }
+}
+
+impl Join for F64 {
+    type Half = avx2::F64;
+
+    methods! {
+        fn join(low: __m256d, high: __m256d) -> Self = _mm512_insertf64x4::<1>(_mm512_castpd256_pd512(low), high);
+    }
+}
+
+impl Vector for F32 {
+    type Element = f32;
+    type Mask = __mmask16;
+    type Square = [Self; 16];
+    const LANES: usize = 16;
+
+    enabled_by!("avx512f,avx2,fma");
+
+    methods! {
+        fn splat(value: f32) -> Self = _mm512_set1_ps(value);
+        fn load(from: *const f32) -> Self = _mm512_loadu_ps(from);
+        fn store(self, to: *mut f32) = _mm512_storeu_ps(to, self);
+        fn stream(self, to: *mut f32) = _mm512_stream_ps(to, self);
+        fn mask(lanes: usize) -> __mmask16 = __mmask16::MAX >> (16 - lanes);
+        fn load_masked(from: *const f32, mask: __mmask16) -> Self = _mm512_maskz_loadu_ps(mask, from);
+        fn store_masked(self, to: *mut f32, mask: __mmask16) = _mm512_mask_storeu_ps(to, mask, self);
+        fn add(self, other: Self) -> Self = _mm512_add_ps(self, other);
+        fn mul(self, other: Self) -> Self = _mm512_mul_ps(self, other);
+        fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_ps(self, factor, addend);
+        fn sum(self) -> f32 = _mm512_reduce_add_ps(self);
+        fn load_columns(from: *const f32, stride: isize) -> [Self; 16] = {
+            let mut columns = [Self::zero(); 16];
+            Self::fill_columns(&mut columns, from, stride);
+            columns
+        };
+    }
+}
+
+impl Vector for F64 {
+    type Element = f64;
+    type Mask = __mmask8;
+    type Square = [Self; 8];
+    const LANES: usize = 8;
+
+    enabled_by!("avx512f,avx2,fma");
+
+    methods! {
+        fn splat(value: f64) -> Self = _mm512_set1_pd(value);
+        fn load(from: *const f64) -> Self = _mm512_loadu_pd(from);
+        fn store(self, to: *mut f64) = _mm512_storeu_pd(to, self);
+        fn stream(self, to: *mut f64) = _mm512_stream_pd(to, self);
+        fn mask(lanes: usize) -> __mmask8 = __mmask8::MAX >> (8 - lanes);
+        fn load_masked(from: *const f64, mask: __mmask8) -> Self = _mm512_maskz_loadu_pd(mask, from);
+        fn store_masked(self, to: *mut f64, mask: __mmask8) = _mm512_mask_storeu_pd(to, mask, self);
+        fn add(self, other: Self) -> Self = _mm512_add_pd(self, other);
+        fn mul(self, other: Self) -> Self = _mm512_mul_pd(self, other);
+        fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_pd(self, factor, addend);
+        fn sum(self) -> f64 = _mm512_reduce_add_pd(self);
+        fn load_columns(from: *const f64, stride: isize) -> [Self; 8] = {
+            let mut columns = [Self::zero(); 8];
+            Self::fill_columns(&mut columns, from, stride);
+            columns
+        };
+    }
+}

@@ -1,0 +1,186 @@
+//! One small vector trait, and a thin file that implements it for each instruction set.
+
+// A target without SSE2 or NEON is a soft-float one, such as an operating system's, and may not use vector registers.
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+pub(crate) mod avx2;
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+pub(crate) mod avx512;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+pub(crate) mod neon;
+pub(crate) mod portable;
+#[cfg(feature = "trace")]
+pub(crate) mod traced;
+
+use core::ops::{Add, Index, Mul};
+
+/// The shortest cache line among the supported processors, in bytes.
+pub const LINE_BYTES: usize = 64;
+
+/// The number of elements in a cache line.
+pub(crate) const fn line_length<T>() -> usize {
+    LINE_BYTES / size_of::<T>()
+}
+
+/// The arithmetic on single elements that drivers and kernels need. It assumes no order, so complex numbers have it too.
+pub trait Scalar: Copy + PartialEq + Add<Output = Self> + Mul<Output = Self> + Send + Sync + 'static {
+    /// The additive identity.
+    const ZERO: Self;
+    /// The multiplicative identity.
+    const ONE: Self;
+}
+
+impl Scalar for f32 {
+    const ZERO: Self = 0.0;
+    const ONE: Self = 1.0;
+}
+
+impl Scalar for f64 {
+    const ZERO: Self = 0.0;
+    const ONE: Self = 1.0;
+}
+
+/// A register of `LANES` floats.
+///
+/// # Safety
+///
+/// Every unsafe method needs a processor that supports the implementation's instruction set. A pointer must be valid
+/// for the lanes that the method accesses, and needs only the alignment of an element. The methods are fast only when
+/// they are inlined into [`Vector::enabled`].
+pub(crate) trait Vector: Copy {
+    type Element: Scalar;
+    /// Selects the first lanes of a vector.
+    type Mask: Copy;
+    /// An array of `LANES` vectors.
+    type Square: Index<usize, Output = Self>;
+    const LANES: usize;
+
+    /// Runs `job`. If `job` is `#[inline(always)]`, it is compiled with this instruction set enabled.
+    unsafe fn enabled<R>(job: impl FnOnce() -> R) -> R;
+
+    unsafe fn splat(value: Self::Element) -> Self;
+    unsafe fn load(from: *const Self::Element) -> Self;
+    unsafe fn store(self, to: *mut Self::Element);
+
+    /// The mask of the first `lanes` lanes, from 1 to `LANES`.
+    unsafe fn mask(lanes: usize) -> Self::Mask;
+    /// Reads only the selected lanes, and sets the others to zero.
+    unsafe fn load_masked(from: *const Self::Element, mask: Self::Mask) -> Self;
+    unsafe fn store_masked(self, to: *mut Self::Element, mask: Self::Mask);
+
+    unsafe fn add(self, other: Self) -> Self;
+    unsafe fn mul(self, other: Self) -> Self;
+    /// `self * factor + addend`, rounded once where the instruction set can.
+    unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// The sum of the lanes, in a fixed order.
+    unsafe fn sum(self) -> Self::Element;
+
+    /// The columns of the `LANES` × `LANES` block at `from`, whose rows are `stride` elements apart.
+    unsafe fn load_columns(from: *const Self::Element, stride: isize) -> Self::Square;
+
+    /// Prefetches the line at `address` into L1. The address need not be valid.
+    #[inline(always)]
+    fn prefetch(address: *const Self::Element) {
+        prefetch_to_l1(address);
+    }
+
+    methods! {
+        fn zero() -> Self = Self::splat(Self::Element::ZERO);
+
+        /// Reads one element.
+        fn read(from: *const Self::Element) -> Self::Element = from.read();
+        /// Writes one element.
+        fn write(to: *mut Self::Element, value: Self::Element) = to.write(value);
+        /// Copies `length` elements between two ranges that don't overlap.
+        fn copy(from: *const Self::Element, to: *mut Self::Element, length: usize) =
+            to.copy_from_nonoverlapping(from, length);
+
+        /// Loads the selected lanes, or all of them if there is no mask.
+        fn load_some(from: *const Self::Element, mask: Option<Self::Mask>) -> Self = match mask {
+            Some(mask) => Self::load_masked(from, mask),
+            None => Self::load(from),
+        };
+        fn store_some(self, to: *mut Self::Element, mask: Option<Self::Mask>) = match mask {
+            Some(mask) => self.store_masked(to, mask),
+            None => self.store(to),
+        };
+
+        /// A non-temporal store, where the instruction set has one. `to` must be aligned as a vector, and
+        /// [`finish_streaming`] must follow before the memory is used again.
+        fn stream(self, to: *mut Self::Element) = self.store(to);
+
+        /// Computes `self + a * b`, rounded as by [`Vector::mul_add`]. Where registers are scarce this is inline
+        /// assembly, because the compiler would otherwise reorder a tile's multiply-adds until its sums spill.
+        fn accumulate(self, a: Self::Element, b: Self) -> Self = Self::splat(a).mul_add(b, self);
+    }
+}
+
+/// Implements methods of [`Vector`], each written `fn name(arguments) -> Output = expression;`.
+macro_rules! methods {
+    ($($(#[$doc:meta])* fn $name:ident $arguments:tt $(-> $output:ty)? = $body:expr;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        #[allow(unused_unsafe)]
+        unsafe fn $name $arguments $(-> $output)? {
+            // SAFETY: the contract of `Vector` requires the instruction set, and a valid pointer if there is one.
+            unsafe { $body }
+        }
+    )*};
+}
+use methods;
+
+/// Implements [`Vector::enabled`] for the given target features.
+macro_rules! enabled_by {
+    ($($features:literal)?) => {
+        #[inline]
+        $(#[target_feature(enable = $features)])?
+        unsafe fn enabled<R>(job: impl FnOnce() -> R) -> R {
+            job()
+        }
+    };
+}
+use enabled_by;
+
+/// Defines a function that prefetches the cache line at an address, which need not be valid.
+macro_rules! prefetcher {
+    ($(#[$doc:meta])* $name:ident, $x86_hint:ident, $arm_hint:literal) => {
+        $(#[$doc])*
+        #[inline(always)]
+        pub(crate) fn $name<T>(_address: *const T) {
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            // SAFETY: the target has SSE, and a prefetch never faults.
+            unsafe {
+                core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::$x86_hint }>(_address.cast());
+            }
+            #[cfg(target_arch = "aarch64")]
+            // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+            unsafe {
+                core::arch::asm!(concat!("prfm ", $arm_hint, ", [{}]"), in(reg) _address, options(nostack, readonly));
+            }
+        }
+    };
+}
+prefetcher!(/** Prefetches into L1. */ prefetch_to_l1, _MM_HINT_T0, "pldl1keep");
+prefetcher!(/** Prefetches into L2. */ prefetch_to_l2, _MM_HINT_T1, "pldl2keep");
+
+/// Returns `pointer`, but hides where it came from. LLVM otherwise rewrites the addresses in a kernel's loops as chains
+/// of additions, or computes them all up front and spills them, which costs a small product half its time.
+#[inline(always)]
+#[allow(unused_mut)]
+pub(crate) fn opaque<T>(mut pointer: *mut T) -> *mut T {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: the assembly is only a comment.
+    unsafe {
+        core::arch::asm!("/* {} */", inout(reg) pointer, options(nostack, preserves_flags));
+    }
+    pointer
+}
+
+/// Orders earlier calls of [`Vector::stream`] before all later accesses.
+#[inline(always)]
+pub(crate) fn finish_streaming() {
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    // SAFETY: the target has SSE.
+    unsafe {
+        core::arch::x86_64::_mm_sfence();
+    }
+}

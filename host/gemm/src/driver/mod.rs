@@ -1,0 +1,4 @@
+//! The loop nests around the kernels. Each runs on one thread, in scratch memory that its caller provides.
+
+pub(crate) mod gemm;
+pub(crate) mod transpose;

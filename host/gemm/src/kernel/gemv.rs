@@ -1,0 +1,161 @@
+//! The kernels for a matrix times a vector (GEMV). They use each entry of the matrix once, so their speed depends only
+//! on reading it in several streams with few instructions.
+
+#![allow(clippy::needless_range_loop, reason = "an index names a register and an address at once")]
+
+use super::product::Product;
+use crate::arch::{LINE_BYTES, Scalar, Vector, line_length};
+use crate::view::raw::RawMatrix;
+
+// The number of rows of the matrix that each kernel reads side by side.
+const DOT_ROWS: usize = 6;
+const AXPY_ROWS: usize = 8;
+
+/// Multiplies a matrix by a column, as a dot product for each row. How rows are grouped doesn't affect their sums.
+///
+/// # Safety
+///
+/// The processor must support `V`. The product must be valid, A must have dense rows, and B must be one dense column.
+pub(crate) unsafe fn dots<V: Vector>(product: &Product<V::Element>) {
+    // SAFETY: every group of rows lies within A and C.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let mut row = 0;
+                while product.a.rows - row >= DOT_ROWS {
+                    dot_rows::<V, DOT_ROWS>(product, row);
+                    row += DOT_ROWS;
+                }
+                while product.a.rows - row >= 2 {
+                    dot_rows::<V, 2>(product, row);
+                    row += 2;
+                }
+                if row < product.a.rows {
+                    dot_rows::<V, 1>(product, row);
+                }
+            },
+        )
+    }
+}
+
+/// Computes `ROWS` entries of C, starting at row `first`.
+///
+/// # Safety
+///
+/// As for [`dots`], and those rows must exist.
+#[inline(always)]
+unsafe fn dot_rows<V: Vector, const ROWS: usize>(product: &Product<V::Element>, first: usize) {
+    let Product { alpha, a, b, beta, c } = *product;
+    // SAFETY: whole vectors are loaded only while they fit in a row, and the mask covers the rest.
+    unsafe {
+        let mut sums = [[V::zero(); 2]; ROWS];
+        let mut k = 0;
+        while a.cols - k >= 2 * V::LANES {
+            prefetch_rows::<V, ROWS>(a, first, k);
+            for half in 0..2 {
+                let column = V::load(b.origin.wrapping_add(k));
+                for i in 0..ROWS {
+                    sums[i][half] = V::load(a.at(first + i, 0).wrapping_add(k)).mul_add(column, sums[i][half]);
+                }
+                k += V::LANES;
+            }
+        }
+        while k < a.cols {
+            let mask = V::mask(V::LANES.min(a.cols - k));
+            let column = V::load_masked(b.origin.wrapping_add(k), mask);
+            for i in 0..ROWS {
+                sums[i][0] = V::load_masked(a.at(first + i, 0).wrapping_add(k), mask).mul_add(column, sums[i][0]);
+            }
+            k += V::LANES;
+        }
+        for i in 0..ROWS {
+            let (term, entry) = (alpha * sums[i][0].add(sums[i][1]).sum(), c.at(first + i, 0));
+            V::write(entry, if beta == V::Element::ZERO { term } else { term + beta * V::read(entry) });
+        }
+    }
+}
+
+/// Prefetches a few lines ahead in each row, because the hardware's prefetcher stops at every page boundary.
+#[inline(always)]
+fn prefetch_rows<V: Vector, const ROWS: usize>(matrix: RawMatrix<V::Element>, first: usize, col: usize) {
+    for i in 0..ROWS {
+        V::prefetch(matrix.at(first + i, 0).wrapping_add(col).wrapping_byte_add(4 * LINE_BYTES));
+    }
+}
+
+/// Multiplies a row by a matrix, as a sum of multiples of the matrix's rows.
+///
+/// # Safety
+///
+/// The processor must support `V`. The product must be valid and not empty, A must be one row, and B and C must have
+/// dense rows.
+pub(crate) unsafe fn axpys<V: Vector>(product: &Product<V::Element>) {
+    // SAFETY: every range of k lies within A and B.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let mut k = 0;
+                while product.a.cols - k >= AXPY_ROWS {
+                    add_rows::<V, AXPY_ROWS>(product.k_range(k..k + AXPY_ROWS));
+                    k += AXPY_ROWS;
+                }
+                for k in k..product.a.cols {
+                    add_rows::<V, 1>(product.k_range(k..k + 1));
+                }
+            },
+        )
+    }
+}
+
+/// Adds multiples of `ROWS` rows of B to C.
+///
+/// # Safety
+///
+/// As for [`axpys`], and B must have `ROWS` rows.
+#[inline(always)]
+unsafe fn add_rows<V: Vector, const ROWS: usize>(Product { alpha, a, b, beta, c }: Product<V::Element>) {
+    // SAFETY: whole vectors are used only while they fit in a row, and the mask covers the rest.
+    unsafe {
+        let mut factors = [V::zero(); ROWS];
+        for k in 0..ROWS {
+            factors[k] = V::splat(alpha * V::read(a.at(0, k)));
+        }
+        let whole = c.cols - c.cols % V::LANES;
+        for col in (0..whole).step_by(V::LANES) {
+            if col % line_length::<V::Element>() == 0 {
+                prefetch_rows::<V, ROWS>(b, 0, col);
+            }
+            add_columns(factors, b, beta, c, col, None);
+        }
+        if whole < c.cols {
+            add_columns(factors, b, beta, c, whole, Some(V::mask(c.cols - whole)));
+        }
+    }
+}
+
+/// Updates one vector of C, starting at column `col`.
+///
+/// # Safety
+///
+/// As for [`add_rows`], and the selected lanes must lie within the rows of B and C.
+#[inline(always)]
+unsafe fn add_columns<V: Vector, const ROWS: usize>(
+    factors: [V; ROWS],
+    b: RawMatrix<V::Element>,
+    beta: V::Element,
+    c: RawMatrix<V::Element>,
+    col: usize,
+    mask: Option<V::Mask>,
+) {
+    // SAFETY: only the selected lanes are accessed, and C is read only if `beta` is not zero.
+    unsafe {
+        let target = c.origin.wrapping_add(col);
+        let mut sum = if beta == V::Element::ZERO { V::zero() } else { V::load_some(target, mask).mul(V::splat(beta)) };
+        for k in 0..ROWS {
+            sum = V::load_some(b.at(k, 0).wrapping_add(col), mask).mul_add(factors[k], sum);
+        }
+        sum.store_some(target, mask);
+    }
+}

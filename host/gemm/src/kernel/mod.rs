@@ -1,0 +1,14 @@
+//! The innermost loops. Each is written once over [`Vector`](crate::arch::Vector), and [`table`] compiles it for every
+//! instruction set.
+//!
+//! The kernels reach memory only through the vector trait, and move pointers only with wrapping arithmetic. That is
+//! what lets the `trace` feature run them on addresses that have no memory behind them.
+
+pub(crate) mod copy;
+pub(crate) mod gemv;
+pub(crate) mod lookahead;
+pub(crate) mod pack;
+pub(crate) mod peak;
+pub(crate) mod product;
+pub(crate) mod table;
+pub(crate) mod tile;

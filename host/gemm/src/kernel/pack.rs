@@ -1,0 +1,96 @@
+//! Packs B into the form that the kernel reads: panels of NR columns.
+
+use crate::arch::Vector;
+use crate::view::raw::{RawMatrix, pieces};
+
+/// A matrix cut into panels of equal width, each with dense rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Panels<T> {
+    pub(crate) origin: *mut T,
+    pub(crate) row_stride: isize,
+    pub(crate) panel_stride: isize,
+}
+
+impl<T: Copy> Panels<T> {
+    /// Views a matrix with dense rows as panels, without copying it.
+    #[inline]
+    pub(crate) fn in_place(matrix: RawMatrix<T>, width: usize) -> Self {
+        Self { origin: matrix.origin, row_stride: matrix.row_stride, panel_stride: width as isize }
+    }
+
+    /// Panels of `rows` rows that follow one another without gaps.
+    #[inline]
+    pub(crate) fn packed(origin: *mut T, rows: usize, width: usize) -> Self {
+        Self { origin, row_stride: width as isize, panel_stride: (rows * width) as isize }
+    }
+
+    /// The first `rows` × `cols` entries of a panel.
+    #[inline]
+    pub(crate) fn panel(self, index: usize, rows: usize, cols: usize) -> RawMatrix<T> {
+        let origin = self.origin.wrapping_offset(index as isize * self.panel_stride);
+        RawMatrix { origin, rows, cols, row_stride: self.row_stride, col_stride: 1 }
+    }
+}
+
+/// This many rows are copied together, panel by panel. The source is then read in a few long runs, and the panels are
+/// written in whole cache lines.
+const PACKED_TOGETHER: usize = 8;
+
+/// Copies a matrix with dense rows into packed panels of `VECTORS` vectors.
+///
+/// # Safety
+///
+/// The processor must support `V`, `from` must be readable, and `to` must have room for it in whole panels.
+pub(crate) unsafe fn pack_rows<V: Vector, const VECTORS: usize>(from: RawMatrix<V::Element>, to: Panels<V::Element>) {
+    // SAFETY: the groups are rows of `from`.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let grouped = from.rows - from.rows % PACKED_TOGETHER;
+                for first in (0..grouped).step_by(PACKED_TOGETHER) {
+                    pack_group::<V, VECTORS>(from, to, first, PACKED_TOGETHER);
+                }
+                pack_group::<V, VECTORS>(from, to, grouped, from.rows - grouped);
+            },
+        )
+    }
+}
+
+/// Packs `rows` rows, starting at row `first`.
+///
+/// # Safety
+///
+/// As for [`pack_rows`], and those rows must exist in `from`.
+#[inline(always)]
+unsafe fn pack_group<V: Vector, const VECTORS: usize>(
+    from: RawMatrix<V::Element>,
+    to: Panels<V::Element>,
+    first: usize,
+    rows: usize,
+) {
+    let width = VECTORS * V::LANES;
+    let (mut source, mut panel, mut cols) = (from.at(first, 0), to.origin.wrapping_add(first * width), from.cols);
+    // SAFETY: the mask keeps the last panel's loads within `from`, and every store stays within a whole panel.
+    unsafe {
+        while cols >= width {
+            for row in 0..rows {
+                for col in (0..width).step_by(V::LANES) {
+                    V::load(source.wrapping_offset(row as isize * from.row_stride).wrapping_add(col))
+                        .store(panel.wrapping_add(row * width + col));
+                }
+            }
+            (source, panel, cols) = (source.wrapping_add(width), panel.wrapping_offset(to.panel_stride), cols - width);
+        }
+        for part in pieces(cols, V::LANES) {
+            let mask = V::mask(part.len());
+            for row in 0..rows {
+                let vector = V::load_masked(
+                    source.wrapping_offset(row as isize * from.row_stride).wrapping_add(part.start),
+                    mask,
+                );
+                vector.store(panel.wrapping_add(row * width + part.start));
+            }
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! The micro-kernel, which keeps a tile of C in registers while it runs through k.
+//!
+//! ```text
+//!                              NR = VECTORS · LANES
+//!                            ┌──────────┬──────────┐
+//!                        k → │  vector  │  vector  │  B
+//!              k             └──────────┴──────────┘
+//!              ↓
+//!            ┌───┐           ┌──────────┬──────────┐
+//!            │ a │ broadcast │ sum      │ sum      │
+//!  MR = ROWS │ a │ ────────► │ sum      │ sum      │  C
+//!          A │ a │           │ sum      │ sum      │
+//!            └───┘           └──────────┴──────────┘
+//! ```
+//!
+//! Each step of k adds the outer product of a column of A and a row of B to the sums. Whatever the tile's size, an
+//! entry of C goes through the same operations in the same order. That is why the result doesn't depend on how C is
+//! divided among threads.
+
+#![allow(clippy::needless_range_loop, reason = "an index names a register and an address at once")]
+
+use super::lookahead::Lookahead;
+use super::pack::Panels;
+use crate::arch::{Scalar, Vector, line_length, opaque};
+use crate::view::raw::RawMatrix;
+
+/// The k-loop is unrolled by this many steps.
+pub(crate) const K_UNROLL: usize = 4;
+
+/// One row of register tiles: `C = alpha·A·B + beta·C` for MR rows of A and C.
+#[derive(Clone, Copy)]
+pub(crate) struct TileRow<T> {
+    pub(crate) alpha: T,
+    /// A may have any strides. Its number of columns is the length of the k-loop.
+    pub(crate) a: RawMatrix<T>,
+    /// B, in panels that are as wide as the tile.
+    pub(crate) b: Panels<T>,
+    /// If this is zero, C is not read.
+    pub(crate) beta: T,
+    /// C must have dense rows.
+    pub(crate) c: RawMatrix<T>,
+    /// Whether each tile should prefetch its part of C, because C is probably not in L1 or L2.
+    pub(crate) prefetch_c: bool,
+    /// An operand of the next block, to prefetch during the k-loop.
+    pub(crate) ahead: Option<Lookahead>,
+}
+
+/// Computes a row of tiles from left to right: first full tiles of `ROWS` rows by `VECTORS` vectors, and then one
+/// narrower tile. It advances the B and C of `row` as it goes.
+///
+/// # Safety
+///
+/// The processor must support `V`, and `row` must be the first `ROWS` rows of a valid product.
+#[inline(never)]
+pub(crate) unsafe fn multiply_row<V: Vector, const ROWS: usize, const VECTORS: usize>(row: &mut TileRow<V::Element>) {
+    // SAFETY: each tile is chosen by the number of columns that are left, so it ends within the row.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || {
+                while row.c.cols >= V::LANES.max((VECTORS - 1) * V::LANES + 1) {
+                    let cols = row.c.cols.min(VECTORS * V::LANES);
+                    tile::<V, ROWS, VECTORS>(row, cols - V::LANES, None);
+                    row.b.origin = row.b.origin.wrapping_offset(row.b.panel_stride);
+                    row.c.origin = row.c.origin.wrapping_add(cols);
+                    row.c.cols -= cols;
+                }
+                match row.c.cols {
+                    0 => {}
+                    cols if cols < V::LANES => masked_tile::<V, ROWS>(row),
+                    cols if cols == V::LANES => multiply_row::<V, ROWS, 1>(row),
+                    cols if const { VECTORS > 3 } && cols > 2 * V::LANES => multiply_row::<V, ROWS, 3>(row),
+                    _ if const { VECTORS > 2 } => multiply_row::<V, ROWS, 2>(row),
+                    _ => unreachable!(),
+                }
+            },
+        )
+    }
+}
+
+/// Finishes a row of tiles that has less than one vector left.
+///
+/// # Safety
+///
+/// As for [`multiply_row`], and C must have from 1 to `V::LANES` columns.
+#[inline(never)]
+unsafe fn masked_tile<V: Vector, const ROWS: usize>(row: &mut TileRow<V::Element>) {
+    // SAFETY: the mask selects exactly the columns that are left.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || tile::<V, ROWS, 1>(row, 0, Some(V::mask(row.c.cols))),
+        )
+    }
+}
+
+/// Sums the first tile of `row` in registers, and then merges it into C.
+///
+/// The tile's last vector starts in column `last_col`. At the edge of C it overlaps its neighbour, and both compute
+/// the same values for the shared columns. Only a tile of one vector may have a `mask`.
+///
+/// # Safety
+///
+/// As for [`multiply_row`], and the columns that the tile's vectors cover must exist in B and C.
+#[inline(always)]
+unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    row: &mut TileRow<V::Element>,
+    last_col: usize,
+    mask: Option<V::Mask>,
+) {
+    // SAFETY: `opaque` returns the same reference. The loops take exactly `a.cols` steps, so they stay within A and B.
+    unsafe {
+        let row = &mut *opaque(row);
+        if row.prefetch_c {
+            prefetch_tile::<V, ROWS, VECTORS>(row.c);
+        }
+        let mut sums = [[V::zero(); VECTORS]; ROWS];
+        let (mut a, mut b, mut k_left) = (row.a.origin, Vectors::<V, VECTORS>::new(row.b.origin, last_col), row.a.cols);
+        let (a_stride, b_stride) = (bytes::<V>(row.a.row_stride), bytes::<V>(row.b.row_stride));
+        while k_left >= K_UNROLL && row.a.col_stride == 1 {
+            let mut iterations = k_left / K_UNROLL;
+            if let Some(ahead) = &mut row.ahead {
+                iterations = iterations.min(ahead.step());
+            }
+            k_left -= iterations * K_UNROLL;
+            loop {
+                // The steps are written out, because LLVM won't unroll the loop of the largest tiles.
+                add_outer_product(&mut sums, a, a_stride, b.load(mask));
+                add_outer_product(&mut sums, a.wrapping_add(1), a_stride, b.below(1, b_stride).load(mask));
+                add_outer_product(&mut sums, a.wrapping_add(2), a_stride, b.below(2, b_stride).load(mask));
+                add_outer_product(&mut sums, a.wrapping_add(3), a_stride, b.below(3, b_stride).load(mask));
+                (a, b) = (opaque(a.wrapping_add(K_UNROLL)), b.below(K_UNROLL, b_stride).opaque());
+                iterations -= 1;
+                if iterations == 0 {
+                    break;
+                }
+            }
+        }
+        for _ in 0..k_left {
+            add_outer_product(&mut sums, a, a_stride, b.load(mask));
+            (a, b) = (opaque(a.wrapping_offset(row.a.col_stride)), b.below(1, b_stride).opaque());
+        }
+        merge(sums, row, last_col, mask);
+    }
+}
+
+#[inline(always)]
+fn bytes<V: Vector>(elements: isize) -> isize {
+    elements.wrapping_mul(size_of::<V::Element>() as isize)
+}
+
+#[inline(always)]
+fn prefetch_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(c: RawMatrix<V::Element>) {
+    for i in 0..ROWS {
+        for col in (0..VECTORS * V::LANES).step_by(line_length::<V::Element>()) {
+            V::prefetch(c.at(i, 0).wrapping_add(col));
+        }
+        V::prefetch(c.at(i, 0).wrapping_add(VECTORS * V::LANES - 1));
+    }
+}
+
+/// Adds the outer product of a column of A and a row of B to the sums.
+///
+/// # Safety
+///
+/// The processor must support `V`, and `ROWS` entries, `a_stride` bytes apart, must be readable from `a`.
+#[inline(always)]
+unsafe fn add_outer_product<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    a: *const V::Element,
+    a_stride: isize,
+    b_row: [V; VECTORS],
+) {
+    // SAFETY: only those `ROWS` entries are read.
+    unsafe {
+        for i in 0..ROWS {
+            let a_entry = V::read(a.wrapping_byte_offset(i as isize * a_stride));
+            for j in 0..VECTORS {
+                sums[i][j] = sums[i][j].accumulate(a_entry, b_row[j]);
+            }
+        }
+    }
+}
+
+/// Computes `C = alpha·sums + beta·C`. All loads come before all stores, because the vectors of a row may overlap.
+///
+/// # Safety
+///
+/// As for [`tile`].
+#[inline(always)]
+unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    mut sums: [[V; VECTORS]; ROWS],
+    row: &TileRow<V::Element>,
+    last_col: usize,
+    mask: Option<V::Mask>,
+) {
+    let (top, stride) = (Vectors::<V, VECTORS>::new(row.c.origin, last_col), bytes::<V>(row.c.row_stride));
+    // SAFETY: only the tile's `ROWS` rows of C are accessed, and they are read only if `beta` is not zero.
+    unsafe {
+        if row.alpha != V::Element::ONE {
+            for sum in sums.as_flattened_mut() {
+                *sum = sum.mul(V::splat(row.alpha));
+            }
+        }
+        if row.beta != V::Element::ZERO {
+            for i in 0..ROWS {
+                let c_row = top.below(i, stride).load(mask);
+                for j in 0..VECTORS {
+                    sums[i][j] = V::splat(row.beta).mul_add(c_row[j], sums[i][j]);
+                }
+            }
+        }
+        let top = top.opaque();
+        for i in 0..ROWS {
+            top.below(i, stride).store(sums[i], mask);
+        }
+    }
+}
+
+/// The addresses of a tile's vectors in one row of B or C. All but the last follow one another from `first`.
+#[derive(Clone, Copy)]
+struct Vectors<V: Vector, const VECTORS: usize> {
+    first: *mut V::Element,
+    last: *mut V::Element,
+}
+
+impl<V: Vector, const VECTORS: usize> Vectors<V, VECTORS> {
+    #[inline(always)]
+    fn new(first: *mut V::Element, last_col: usize) -> Self {
+        Self { first, last: first.wrapping_add(last_col) }.opaque()
+    }
+
+    /// The same columns, `rows` rows further down. Rows are `stride` bytes apart.
+    #[inline(always)]
+    fn below(self, rows: usize, stride: isize) -> Self {
+        let offset = stride.wrapping_mul(rows as isize);
+        Self { first: self.first.wrapping_byte_offset(offset), last: self.last.wrapping_byte_offset(offset) }
+    }
+
+    #[inline(always)]
+    fn opaque(self) -> Self {
+        Self { first: if VECTORS > 1 { opaque(self.first) } else { self.first }, last: opaque(self.last) }
+    }
+
+    #[inline(always)]
+    fn address(self, vector: usize) -> *mut V::Element {
+        if vector == VECTORS - 1 { self.last } else { self.first.wrapping_add(vector * V::LANES) }
+    }
+
+    /// # Safety
+    ///
+    /// The processor must support `V`, and the selected lanes of every vector must be readable.
+    #[inline(always)]
+    unsafe fn load(self, mask: Option<V::Mask>) -> [V; VECTORS] {
+        // SAFETY: only the selected lanes are read.
+        unsafe {
+            let mut row = [V::zero(); VECTORS];
+            for j in 0..VECTORS {
+                row[j] = V::load_some(self.address(j), mask);
+            }
+            row
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The processor must support `V`, and the selected lanes of every vector must be writable.
+    #[inline(always)]
+    unsafe fn store(self, row: [V; VECTORS], mask: Option<V::Mask>) {
+        for j in 0..VECTORS {
+            // SAFETY: only the selected lanes are written.
+            unsafe { row[j].store_some(self.address(j), mask) }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+#![doc = include_str!("../README.md")]
+#![no_std]
+
+// Each module below imports only those that come before it in this list:
+//
+//   view      checked matrices with any strides
+//   arch      the vector trait, and a thin file for each instruction set
+//   kernel    register tiles, packing, GEMV and block copies, and a table of them for each instruction set
+//   plan      pure functions from shape, strides and cache sizes to a path and block sizes
+//   driver    the loop nests around the kernels
+//   runtime   scratch memory, threads, and detection of the processor and its caches
+//   api       the public functions and the element traits
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+mod api;
+mod arch;
+mod driver;
+mod kernel;
+mod plan;
+mod runtime;
+mod view;
+
+pub use api::element::{Element, Float};
+pub use api::gemm::gemm;
+pub use api::transpose::{transpose, transpose_in_place};
+pub use plan::schedule::BlockSizes;
+pub use runtime::engine::Engine;
+pub use runtime::isa::{Isa, IsaError};
+#[cfg(feature = "std")]
+pub use runtime::variables::VariableError;
+pub use view::error::{ShapeError, ViewError};
+pub use view::raw::Strides;
+pub use view::{MatrixMut, MatrixRef};
+
+/// What the `tilewright` command needs beyond the public interface. It may change in any release.
+#[doc(hidden)]
+#[cfg(feature = "std")]
+pub mod internals {
+    #[cfg(feature = "trace")]
+    pub use crate::api::trace::{Array, Blocking, Trace};
+    pub use crate::arch::LINE_BYTES;
+    #[cfg(feature = "trace")]
+    pub use crate::arch::traced::{Access, Direction};
+    pub use crate::kernel::product::Shape;
+    pub use crate::runtime::caches::{DataCache, data_caches};
+}

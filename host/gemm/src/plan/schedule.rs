@@ -1,0 +1,132 @@
+//! The block sizes of a product, and the order in which its blocks are computed.
+
+use core::ops::Range;
+
+use crate::arch::line_length;
+use crate::kernel::product::Shape;
+use crate::kernel::table::Kernels;
+use crate::view::raw::pieces;
+
+/// Upper limits on the cache blocks of a product. A zero counts as one.
+///
+/// Each `inner` × `cols` block of B is packed once, and stays in L2 or L3 while it is multiplied by all rows of A.
+///
+/// ```
+/// use tilewright_gemm::{BlockSizes, Engine};
+///
+/// let deeper = BlockSizes { inner: 768, ..Engine::new().blocks::<f64>() };
+/// assert_eq!(Engine::new().with_blocks(deeper).blocks::<f64>().inner, 768);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockSizes {
+    /// Rows of A and C, called MC in the literature.
+    pub rows: usize,
+    /// Columns of A and rows of B, called KC.
+    pub inner: usize,
+    /// Columns of B and C, called NC. It is rounded up to whole register tiles.
+    pub cols: usize,
+}
+
+/// The MR × NR block of C that stays in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tile {
+    pub(crate) rows: usize,
+    pub(crate) vectors: usize,
+    pub(crate) lanes: usize,
+}
+
+impl Tile {
+    /// Chooses the tile for a C of `rows` × `cols`. If a single tile can span all the columns or all the rows, that
+    /// tile is used, and otherwise the one for large products.
+    #[inline]
+    pub(crate) fn fitting<T>(kernels: &Kernels<T>, rows: usize, cols: usize) -> Self {
+        let Kernels { lanes, widths, main_vectors, .. } = *kernels;
+        let tile = |vectors: usize| Self { rows: widths[vectors - 1].by_height.len(), vectors, lanes };
+        let needed = (cols.saturating_sub(1) >> lanes.trailing_zeros()) + 1;
+        let widest = tile(needed.min(widths.len()));
+        if needed == widest.vectors || (rows <= widest.rows && needed > 4) { widest } else { tile(main_vectors) }
+    }
+
+    #[inline]
+    pub(crate) fn cols(self) -> usize {
+        self.vectors * self.lanes
+    }
+
+    /// Cuts `0..rows` into ranges of at most MR rows. The last two share their rows evenly, because a tile with very
+    /// few rows can't keep the FMA units busy.
+    #[inline]
+    pub(crate) fn row_ranges(self, rows: usize) -> impl Iterator<Item = Range<usize>> {
+        let mut start = 0;
+        core::iter::from_fn(move || {
+            let left = rows - start;
+            let height = if left > self.rows { self.rows.min(left.div_ceil(2)) } else { left };
+            start += height;
+            (height > 0).then_some(start - height..start)
+        })
+    }
+}
+
+/// Whether the kernel reads an operand where it is, or from a packed copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    InPlace,
+    Packed,
+}
+
+/// Which operand of the next block the kernel prefetches: the one that it would otherwise have to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Prefetch {
+    Nothing,
+    NextA,
+    NextB,
+}
+
+/// How a product is blocked and packed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Schedule {
+    pub(crate) tile: Tile,
+    /// No size is zero, and `cols` is a whole number of tiles.
+    pub(crate) blocks: BlockSizes,
+    pub(crate) a: Source,
+    pub(crate) b: Source,
+    pub(crate) prefetch: Prefetch,
+    /// Whether C is too large to stay in L2, so that each tile should prefetch its part.
+    pub(crate) prefetch_c: bool,
+}
+
+/// The iterations of one cache block.
+#[derive(Clone, Debug)]
+pub(crate) struct Block {
+    pub(crate) rows: Range<usize>,
+    pub(crate) inner: Range<usize>,
+    pub(crate) cols: Range<usize>,
+}
+
+impl Schedule {
+    /// The blocks with columns outermost, then k, then rows, so that each block of B is needed only once.
+    #[inline]
+    pub(crate) fn blocks(self, shape: Shape) -> impl Iterator<Item = Block> {
+        let BlockSizes { rows, inner, cols } = self.blocks;
+        pieces(shape.cols, cols).flat_map(move |cols| {
+            pieces(shape.inner, inner).flat_map(move |inner| {
+                let cols = cols.clone();
+                pieces(shape.rows, rows).map(move |rows| Block { rows, inner: inner.clone(), cols: cols.clone() })
+            })
+        })
+    }
+
+    /// The distance between rows of packed A. It is an odd number of lines, so the rows fall into different sets.
+    pub(crate) fn packed_a_stride<T>(self) -> usize {
+        (self.blocks.inner.div_ceil(line_length::<T>()) | 1) * line_length::<T>()
+    }
+
+    /// The number of elements in a packed block of A, or zero if A isn't packed.
+    pub(crate) fn packed_a_length<T>(self) -> usize {
+        if self.a == Source::Packed { self.blocks.rows.saturating_mul(self.packed_a_stride::<T>()) } else { 0 }
+    }
+
+    /// The number of elements in a packed block of B, or zero if B isn't packed.
+    pub(crate) fn packed_b_length(self) -> usize {
+        if self.b == Source::Packed { self.blocks.inner.saturating_mul(self.blocks.cols) } else { 0 }
+    }
+}

@@ -1,0 +1,158 @@
+//! This machine's data caches, as its operating system or processor describes them.
+
+use std::sync::LazyLock;
+use std::vec::Vec;
+
+use crate::plan::CacheSizes;
+
+/// One level of data cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DataCache {
+    /// The level, where 1 is nearest to the core.
+    pub level: usize,
+    /// The capacity.
+    pub bytes: usize,
+    /// The associativity, if the system reports it.
+    pub ways: Option<usize>,
+    /// The line size, if the system reports it.
+    pub line_bytes: Option<usize>,
+    /// The number of logical processors that use it, if the system reports it.
+    pub sharers: Option<usize>,
+}
+
+/// The data caches, nearest first. The list is empty if the machine doesn't report them.
+pub fn data_caches() -> &'static [DataCache] {
+    static CACHES: LazyLock<Vec<DataCache>> = LazyLock::new(|| {
+        let mut caches = from_system();
+        #[cfg(target_arch = "x86_64")]
+        if caches.is_empty() {
+            caches = from_cpuid();
+        }
+        caches.sort_by_key(|cache| cache.level);
+        caches
+    });
+    &CACHES
+}
+
+/// The sizes to plan for, with common sizes in place of those that are unknown.
+pub(crate) fn sizes() -> CacheSizes {
+    static SIZES: LazyLock<CacheSizes> = LazyLock::new(|| {
+        let (caches, common) = (data_caches(), CacheSizes::COMMON);
+        // Two sharers are taken to be the threads of one core, and more to be a cluster of cores, as on Apple's chips.
+        let share = |level| {
+            let cache = caches.iter().find(|cache| cache.level == level)?;
+            Some(cache.bytes / cache.sharers.filter(|&count| count > 2).unwrap_or(1))
+        };
+        CacheSizes {
+            l1: share(1).unwrap_or(common.l1),
+            l2: share(2).unwrap_or(common.l2),
+            l3: share(3).unwrap_or(common.l3),
+            last: caches.last().map_or(0, |cache| cache.bytes).max(common.last),
+        }
+    });
+    *SIZES
+}
+
+#[cfg(not(target_os = "macos"))]
+fn from_system() -> Vec<DataCache> {
+    from_sysfs("/sys/devices/system/cpu/cpu0/cache".as_ref())
+}
+
+#[cfg(any(test, not(target_os = "macos")))]
+fn from_sysfs(folder: &std::path::Path) -> Vec<DataCache> {
+    let describe = |index: std::path::PathBuf| {
+        let text =
+            |name| std::fs::read_to_string(index.join(name)).ok().map(|text| std::string::String::from(text.trim()));
+        let number = |name| text(name)?.trim_end_matches('K').parse::<usize>().ok().filter(|&number| number > 0);
+        let count_bits =
+            |map: std::string::String| map.chars().filter_map(|digit| digit.to_digit(16)).map(u32::count_ones).sum();
+        (text("type")? != "Instruction").then_some(DataCache {
+            level: number("level")?,
+            bytes: number("size")? * 1024,
+            ways: number("ways_of_associativity"),
+            line_bytes: number("coherency_line_size"),
+            sharers: text("shared_cpu_map").map(count_bits).map(|count: u32| count as usize),
+        })
+    };
+    let indices = (0..).map(|index| folder.join(std::format!("index{index}")));
+    indices.take_while(|index| index.exists()).filter_map(describe).collect()
+}
+
+/// The caches of the performance cores: the plain `hw.*` keys describe the efficiency cores. An Intel Mac may lack
+/// these keys, and then CPUID answers.
+#[cfg(target_os = "macos")]
+fn from_system() -> Vec<DataCache> {
+    fn number(name: &std::ffi::CStr) -> Option<usize> {
+        // Some keys have 32 bits, which fill the low half on these little-endian machines.
+        let (mut value, mut size) = (0_usize, size_of::<usize>());
+        // SAFETY: the name ends in a NUL, and at most `size` bytes are written to `value`.
+        let status =
+            unsafe { libc::sysctlbyname(name.as_ptr(), (&raw mut value).cast(), &mut size, std::ptr::null_mut(), 0) };
+        (status == 0 && value > 0).then_some(value)
+    }
+    let levels = [
+        (1, c"hw.perflevel0.l1dcachesize", Some(1)),
+        (2, c"hw.perflevel0.l2cachesize", number(c"hw.perflevel0.cpusperl2")),
+        (3, c"hw.perflevel0.l3cachesize", number(c"hw.perflevel0.cpusperl3")),
+    ];
+    let line_bytes = number(c"hw.cachelinesize");
+    let describe =
+        |(level, key, sharers)| Some(DataCache { level, bytes: number(key)?, ways: None, line_bytes, sharers });
+    levels.into_iter().filter_map(describe).collect()
+}
+
+/// Reads the "deterministic cache parameters", which Intel keeps in leaf 4 and AMD in leaf 0x8000001D.
+#[cfg(target_arch = "x86_64")]
+fn from_cpuid() -> Vec<DataCache> {
+    const NO_MORE: usize = 0;
+    const INSTRUCTIONS: usize = 2;
+    #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
+    // SAFETY: every x86-64 processor has CPUID.
+    let cpuid = |leaf, index| unsafe { std::arch::x86_64::__cpuid_count(leaf, index) };
+    let bits = |register: u32, lowest: u32, count: u32| (register >> lowest & ((1 << count) - 1)) as usize;
+    [4, 0x8000_001d]
+        .into_iter()
+        .filter(|&leaf| leaf <= cpuid(leaf & 0x8000_0000, 0).eax)
+        .flat_map(|leaf| {
+            (0..8).map(move |index| cpuid(leaf, index)).take_while(|cache| bits(cache.eax, 0, 5) != NO_MORE)
+        })
+        .filter(|cache| bits(cache.eax, 0, 5) != INSTRUCTIONS)
+        .map(|cache| {
+            let (line, ways) = (bits(cache.ebx, 0, 12) + 1, bits(cache.ebx, 22, 10) + 1);
+            let (partitions, sets) = (bits(cache.ebx, 12, 10) + 1, cache.ecx as usize + 1);
+            DataCache {
+                level: bits(cache.eax, 5, 3),
+                bytes: line * partitions * ways * sets,
+                ways: Some(ways),
+                line_bytes: Some(line),
+                sharers: Some(bits(cache.eax, 14, 12) + 1),
+            }
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sysfs_gives_data_caches_and_leaves_unknowns_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let indices = [
+            "type=Data level=1 size=48K ways_of_associativity=12 coherency_line_size=64 shared_cpu_map=0001,00000001",
+            "type=Instruction level=1 size=32K",
+            "type=Unified level=2 size=2048K ways_of_associativity=0",
+            "type=Unified level=3",
+        ];
+        for (index, files) in indices.into_iter().enumerate() {
+            let index = folder.path().join(std::format!("index{index}"));
+            std::fs::create_dir(&index).unwrap();
+            for (name, value) in files.split(' ').filter_map(|file| file.split_once('=')) {
+                std::fs::write(index.join(name), std::format!("{value}\n")).unwrap();
+            }
+        }
+        let first = DataCache { level: 1, bytes: 48 << 10, ways: Some(12), line_bytes: Some(64), sharers: Some(2) };
+        let second = DataCache { level: 2, bytes: 2 << 20, ways: None, line_bytes: None, sharers: None };
+        assert_eq!(from_sysfs(folder.path()), [first, second]);
+    }
+}

@@ -1,0 +1,107 @@
+//! The settings that say how products and transposes run.
+
+use core::num::NonZeroUsize;
+
+use super::isa::{Isa, IsaError};
+use crate::arch::{self, Vector};
+use crate::kernel::table::{HasKernels, Kernels};
+use crate::plan::Planner;
+use crate::plan::schedule::BlockSizes;
+
+/// The instruction set, the limit on threads, and the block sizes. It holds no resources, and is cheap to make and copy.
+///
+/// ```
+/// use std::num::NonZeroUsize;
+/// use tilewright_gemm::{BlockSizes, Engine, Isa};
+///
+/// let engine = Engine::new()
+///     .with_threads(NonZeroUsize::MIN)
+///     .with_isa(Isa::Portable)?
+///     .with_blocks(BlockSizes { rows: 1024, inner: 256, cols: 128 });
+/// assert_eq!(engine.threads(), 1);
+/// # Ok::<(), tilewright_gemm::IsaError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Engine {
+    /// This is always a set that the processor supports, which is what makes calling its kernels sound.
+    isa: Isa,
+    thread_limit: NonZeroUsize,
+    blocks: Option<BlockSizes>,
+}
+
+impl Engine {
+    /// The fastest back end, all the threads of the current rayon pool, and blocks that suit this machine's caches.
+    #[inline]
+    pub fn new() -> Self {
+        Self { isa: Isa::fastest(), thread_limit: NonZeroUsize::MAX, blocks: None }
+    }
+
+    /// Forces a back end, if this processor can run it.
+    pub fn with_isa(self, isa: Isa) -> Result<Self, IsaError> {
+        if isa.is_available() { Ok(Self { isa, ..self }) } else { Err(IsaError::Unavailable(isa)) }
+    }
+
+    /// Uses at most `limit` threads, the caller's included. With a limit of one, rayon is never started.
+    #[must_use]
+    pub fn with_threads(self, limit: NonZeroUsize) -> Self {
+        Self { thread_limit: limit, ..self }
+    }
+
+    /// Replaces the block sizes that follow from the caches. Products too small to need blocks ignore them.
+    #[must_use]
+    pub fn with_blocks(self, blocks: BlockSizes) -> Self {
+        Self { blocks: Some(blocks), ..self }
+    }
+
+    /// The back end in use.
+    pub fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    /// The most threads that a call from this thread would use: the limit, or the size of the current rayon pool if
+    /// that is smaller. Without the `rayon` feature it is 1.
+    pub fn threads(&self) -> usize {
+        match self.thread_limit.get() {
+            #[cfg(feature = "rayon")]
+            limit @ 2.. => limit.min(super::threads::available()),
+            _ => 1,
+        }
+    }
+
+    /// Runs `job` with the back end's instructions enabled in all the code that is inlined into it. Mark the closure,
+    /// and what it calls, `#[inline(always)]`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn vectorized<R>(&self, job: impl FnOnce() -> R) -> R {
+        // SAFETY: the processor supports an engine's instruction set.
+        unsafe {
+            match self.isa {
+                #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+                Isa::Avx512 => arch::avx512::F64::enabled(job),
+                #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+                Isa::Avx2 => arch::avx2::F64::enabled(job),
+                _ => arch::portable::F64::enabled(job),
+            }
+        }
+    }
+
+    /// The kernels of this engine's back end, which the processor is known to support.
+    #[inline]
+    pub(crate) fn kernels<T: HasKernels>(&self) -> &'static Kernels<T> {
+        T::kernels(self.isa.backends().real)
+    }
+
+    pub(crate) fn planner<T: HasKernels>(&self) -> Planner<'static, T> {
+        #[cfg(feature = "std")]
+        let caches = super::caches::sizes();
+        #[cfg(not(feature = "std"))]
+        let caches = crate::plan::CacheSizes::COMMON;
+        Planner { kernels: self.kernels(), caches, blocks: self.blocks }
+    }
+}
+
+impl Default for Engine {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,14 @@
+//! What depends on the machine and the process: the processor, its caches, memory and threads.
+
+#[cfg(feature = "std")]
+pub(crate) mod caches;
+pub(crate) mod engine;
+pub(crate) mod isa;
+pub(crate) mod run;
+mod scratch;
+#[cfg(feature = "rayon")]
+mod split;
+#[cfg(feature = "rayon")]
+mod threads;
+#[cfg(feature = "std")]
+pub(crate) mod variables;

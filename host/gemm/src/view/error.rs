@@ -1,0 +1,93 @@
+//! Why a view can't be made, and why operands don't fit together.
+
+use core::fmt;
+
+use super::raw::Strides;
+
+/// Why a slice can't be viewed as a matrix, or a view can't be converted.
+///
+/// ```
+/// let error = tilewright_gemm::MatrixRef::row_major(&[0.0; 5], 2, 3).unwrap_err();
+/// assert_eq!(error.to_string(), "a 2x3 matrix has 6 entries, but the slice has 5");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages explain the fields")]
+pub enum ViewError {
+    /// A dense matrix needs exactly `rows * cols` elements.
+    Length { rows: usize, cols: usize, length: usize },
+    /// The strides reach past the end of the slice.
+    OutOfBounds { rows: usize, cols: usize, strides: Strides, length: usize },
+    /// Two entries of a writable matrix would share an element.
+    Overlap { rows: usize, cols: usize, strides: Strides },
+    /// The conversion needs a slice, but the entries don't follow one another in the required order.
+    NotContiguous { rows: usize, cols: usize, strides: Strides },
+}
+
+impl fmt::Display for ViewError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Length { rows, cols, length } => {
+                let entries = rows as u128 * cols as u128;
+                write!(f, "a {rows}x{cols} matrix has {entries} entries, but the slice has {length}")
+            }
+            Self::OutOfBounds { rows, cols, strides: Strides { row, col }, length } => {
+                write!(f, "a {rows}x{cols} matrix with strides {row} and {col} does not fit in {length} elements")
+            }
+            Self::Overlap { rows, cols, strides: Strides { row, col } } => {
+                write!(f, "entries of a writable {rows}x{cols} matrix overlap with strides {row} and {col}")
+            }
+            Self::NotContiguous { rows, cols, strides: Strides { row, col } } => {
+                write!(f, "a {rows}x{cols} matrix with strides {row} and {col} is not contiguous in the required order")
+            }
+        }
+    }
+}
+
+impl core::error::Error for ViewError {}
+
+/// Why the shapes of the operands don't allow the operation. Each shape is `[rows, cols]`.
+///
+/// ```
+/// use tilewright_gemm::{MatrixMut, ShapeError, transpose_in_place};
+///
+/// let outcome = transpose_in_place(MatrixMut::row_major(&mut [0.0; 6], 2, 3)?);
+/// assert_eq!(outcome, Err(ShapeError::NotSquare { shape: [2, 3] }));
+/// # Ok::<(), tilewright_gemm::ViewError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages explain the fields")]
+pub enum ShapeError {
+    /// The columns of A don't match the rows of B.
+    Inner { a: [usize; 2], b: [usize; 2] },
+    /// The output's shape differs from the result's.
+    Output { result: [usize; 2], output: [usize; 2] },
+    /// Only a square matrix can be transposed in place.
+    NotSquare { shape: [usize; 2] },
+}
+
+impl ShapeError {
+    #[inline]
+    pub(crate) fn check_output(result: [usize; 2], output: [usize; 2]) -> Result<(), Self> {
+        if result[0] == output[0] && result[1] == output[1] { Ok(()) } else { Err(Self::Output { result, output }) }
+    }
+}
+
+impl fmt::Display for ShapeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Inner { a: [m, k], b: [l, n] } => {
+                write!(f, "can't multiply {m}x{k} by {l}x{n}: A has {k} columns, but B has {l} rows")
+            }
+            Self::Output { result: [m, n], output: [rows, cols] } => {
+                write!(f, "the result is {m}x{n}, but the output is {rows}x{cols}")
+            }
+            Self::NotSquare { shape: [rows, cols] } => {
+                write!(f, "only a square matrix can be transposed in place, not {rows}x{cols}")
+            }
+        }
+    }
+}
+
+impl core::error::Error for ShapeError {}

@@ -1,0 +1,88 @@
+//! An analysis as text.
+
+use std::fmt;
+
+use super::results::{Analysis, LevelAnalysis, level_name};
+use super::{MissClasses, RegionCounts};
+use crate::table::{Table, percent, thousands};
+
+/// The name under which the addresses outside all regions are reported.
+const ELSEWHERE: &str = "(other)";
+
+impl LevelAnalysis {
+    pub(crate) const COUNT_HEADINGS: [&str; 6] =
+        ["accesses", "misses", "miss rate", "evictions", "bytes in", "bytes out"];
+
+    pub(crate) fn count_cells(&self) -> [String; 6] {
+        let counts = self.counts;
+        let [accesses, misses, evictions, bytes_in, bytes_out] =
+            [counts.accesses, counts.misses, counts.evictions, counts.bytes_in, counts.bytes_out].map(thousands);
+        [accesses, misses, percent(counts.misses, counts.accesses), evictions, bytes_in, bytes_out]
+    }
+}
+
+impl MissClasses {
+    pub(crate) const HEADINGS: [&str; 3] = ["compulsory", "capacity", "conflict"];
+
+    pub(crate) fn counts(&self) -> [u64; 3] {
+        [self.compulsory, self.capacity, self.conflict]
+    }
+}
+
+impl Analysis {
+    /// Each region's name and counts at `level`, followed by the other addresses if any of them were accessed.
+    pub(crate) fn named_regions<'a>(
+        &'a self,
+        level: &'a LevelAnalysis,
+    ) -> impl Iterator<Item = (&'a str, RegionCounts)> {
+        let named = self.regions.iter().map(|region| region.name.as_str()).zip(level.regions.iter().copied());
+        named.chain((level.elsewhere != RegionCounts::default()).then_some((ELSEWHERE, level.elsewhere)))
+    }
+
+    /// A row for each level, with the causes of its misses if they were studied.
+    pub(crate) fn counts_table(&self) -> Table {
+        let classes = MissClasses::HEADINGS.into_iter().filter(|_| self.levels[0].classes.is_some());
+        let mut table = Table::new(["level"].into_iter().chain(LevelAnalysis::COUNT_HEADINGS).chain(classes));
+        for (depth, level) in self.levels.iter().enumerate() {
+            let classes = level.classes.iter().flat_map(MissClasses::counts).map(thousands);
+            table.row([level_name(depth)].into_iter().chain(level.count_cells()).chain(classes));
+        }
+        table
+    }
+
+    pub(crate) const REGION_HEADINGS: [&str; 4] = ["misses", "share", "bytes in", "bytes out"];
+
+    /// For each level and region: their names, and then the cells under [`Self::REGION_HEADINGS`].
+    pub(crate) fn region_rows(&self) -> impl Iterator<Item = [String; 6]> {
+        self.levels.iter().enumerate().flat_map(move |(depth, level)| {
+            self.named_regions(level).map(move |(name, counts)| {
+                let [misses, bytes_in, bytes_out] = [counts.misses, counts.bytes_in, counts.bytes_out].map(thousands);
+                [
+                    level_name(depth),
+                    name.into(),
+                    misses,
+                    percent(counts.misses, level.counts.misses),
+                    bytes_in,
+                    bytes_out,
+                ]
+            })
+        })
+    }
+
+    pub(crate) fn regions_table(&self) -> Table {
+        Table::new(["level", "region"].into_iter().chain(Self::REGION_HEADINGS))
+            .label_columns(2)
+            .rows(self.region_rows())
+    }
+}
+
+/// Writes the tables that `tilewright replay` prints: the counts of each level, and of each region if there are any.
+impl fmt::Display for Analysis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.counts_table())?;
+        if !self.regions.is_empty() {
+            write!(f, "\n{}", self.regions_table())?;
+        }
+        self.optimal_misses.map_or(Ok(()), |misses| writeln!(f, "\nOptimal replacement: {} misses", thousands(misses)))
+    }
+}

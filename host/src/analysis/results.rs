@@ -1,0 +1,93 @@
+//! What a simulation can be asked to find out, and what it finds.
+
+use tilewright_core::cache::{CacheConfig, LevelCounts};
+
+use super::classes::MissClasses;
+use super::lines::LineMisses;
+use super::regions::{Region, RegionCounts};
+use super::reuse::MissCurve;
+
+/// An optional analysis. Each takes extra time, and memory in proportion to the number of distinct lines.
+///
+/// ```
+/// use tilewright::analysis::{Simulation, Study};
+/// use tilewright::trace::{Kind, Record};
+///
+/// let mut simulation = Simulation::new(&["size=128,ways=1,line=64".parse()?])?.with(Study::Optimal);
+/// let mut tracer = simulation.start()?;
+/// // Two lines that share a set take turns.
+/// tracer.replay([0, 128, 0, 128].map(|address| Record { kind: Kind::Load, address, size: 8 }))?;
+/// let analysis = tracer.finish()?;
+/// assert_eq!(analysis.optimal_misses, Some(2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Study {
+    /// Fills [`LevelAnalysis::classes`].
+    Classes,
+    /// Fills [`LevelAnalysis::line_misses`].
+    LineMisses,
+    /// Fills [`Analysis::miss_curve`].
+    MissCurve,
+    /// Fills [`Analysis::optimal_misses`]. It holds the whole trace, at 4 bytes an access, up to 2²⁹ accesses.
+    Optimal,
+}
+
+/// The outcome of a run, closing flush included.
+///
+/// ```
+/// use tilewright::analysis::Simulation;
+/// use tilewright::trace::{Kind, Record};
+///
+/// let mut simulation = Simulation::new(&["size=128,ways=1,line=64".parse()?])?;
+/// let mut tracer = simulation.start()?;
+/// // Two lines that share a set take turns.
+/// tracer.replay([0, 128, 0, 128].map(|address| Record { kind: Kind::Load, address, size: 8 }))?;
+/// let analysis = tracer.finish()?;
+/// assert!(analysis.to_string().contains("100.00%"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Analysis {
+    /// The regions, in the order in which they were named or placed.
+    pub regions: Vec<Region>,
+    /// The levels, nearest first.
+    pub levels: Vec<LevelAnalysis>,
+    /// The misses of LRU at every capacity, in lines of the first level.
+    pub miss_curve: Option<MissCurve>,
+    /// The misses of a fully associative cache with the first level's size and line, and optimal replacement.
+    pub optimal_misses: Option<u64>,
+}
+
+/// The outcome at one level.
+///
+/// ```
+/// use tilewright::analysis::Simulation;
+///
+/// let analysis = Simulation::new(&["cortex-m7".parse()?])?.start()?.finish()?;
+/// assert_eq!((analysis.levels[0].config.ways(), analysis.levels[0].counts.accesses), (4, 0));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LevelAnalysis {
+    /// The cache.
+    pub config: CacheConfig,
+    /// Its totals.
+    pub counts: LevelCounts,
+    /// The share of each of [`Analysis::regions`].
+    pub regions: Vec<RegionCounts>,
+    /// The share of all other addresses.
+    pub elsewhere: RegionCounts,
+    /// The misses by cause.
+    pub classes: Option<MissClasses>,
+    /// Each line that missed, in rising order.
+    pub line_misses: Option<Vec<LineMisses>>,
+}
+
+/// The name of the level at `depth`, where the nearest has depth 0.
+pub(crate) fn level_name(depth: usize) -> String {
+    format!("L{}", depth + 1)
+}

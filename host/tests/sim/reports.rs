@@ -1,0 +1,53 @@
+//! The terminal, the page and the JSON of one run agree.
+
+use crate::command::{json, run_in, text};
+use crate::{Folder, LEVEL_KEYS, numbers};
+
+#[test]
+fn the_page_has_every_word_that_is_printed() {
+    let folder = Folder::with(&[("run.xdin", "r 0 4\ni 40 4\nw 400 4\nr 0 4\n")]);
+    let cache = "--cache size=1K,ways=1,line=32";
+    for command in [
+        format!("sim transpose --shape 32 --pad 96 --order kji {cache} --classify --reuse --optimal"),
+        "sim matmul --shape 4 --pad 3 --order jki --tile 2 --steps --optimal".into(),
+        format!("replay run.xdin {cache} --region low=0+64 --classify --optimal"),
+        format!("sweep matmul --shape 8 --pad 5 --order kij {cache} --vary tile=2,4 --optimal"),
+        "bench --sizes 16 --kernel tiled --only ladder,padding --seconds 0".into(),
+    ] {
+        let printed =
+            String::from_utf8(run_in(folder.0.path(), &format!("{command} --html page.html")).stdout).unwrap();
+        let page = std::fs::read_to_string(folder.0.path().join("page.html")).unwrap();
+        assert!(printed.lines().count() > 8, "{command}");
+        printed.split_whitespace().for_each(|word| assert!(page.contains(word), "{command}: the page lacks {word}"));
+    }
+    let printed = text(&format!("sim matmul --shape 8 --pad 5 --order kij {cache}"));
+    assert!(printed.contains("with 5 of padding") && printed.contains("kij"), "{printed}");
+}
+
+/// A product with one column runs as dot products, which read A once and pack nothing.
+#[test]
+fn packed_follows_the_path_of_the_gemm() {
+    let result = json("sim matmul --shape 200x200x1 --kernel packed --cache size=32K,ways=8,line=64");
+    let level = &result["runs"][0]["levels"][0];
+    // The column is loaded once for each group of six rows, and once for the last two.
+    assert_eq!(level["accesses"], 200 * 200 + 34 * 200 + 200);
+    assert!(level["operands"].as_array().unwrap()[3..].iter().all(|buffer| buffer["misses"] == 0));
+}
+
+/// Without `--classify`, `sim` skips certain hits under every replacement policy.
+#[test]
+fn skipped_hits_change_no_count() {
+    let folder = Folder::with(&[]);
+    for first in ["ways=1", "ways=2,policy=fifo", "ways=4,policy=random", "ways=full,policy=random,miss=around"] {
+        let caches = format!("--cache size=256,line=32,{first} --cache size=1K,ways=2,line=64");
+        for kernel in ["untiled", "tiled --tile 5x3x16 --pad 5", "recursive --tile 9 --word-bytes 4"] {
+            let simulated =
+                folder.json(&format!("sim matmul --shape 9x16x32 --kernel {kernel} {caches} --emit-trace run.xdin"));
+            let replayed = folder.json(&format!("replay run.xdin {caches}"));
+            for depth in 0..2 {
+                let counts = [&simulated["runs"][0], &replayed].map(|run| numbers(&run["levels"][depth], LEVEL_KEYS));
+                assert_eq!(counts[0], counts[1], "{kernel} on {first}");
+            }
+        }
+    }
+}
