@@ -32,7 +32,7 @@ nalgebra = ["dep:nalgebra", "tilewright/nalgebra"]
 tilewright = { package = "tilewright-gemm", path = "$PWD/host/gemm", features = ["tilewright-core"] }
 tilewright-core = { path = "$PWD/core" }
 libc = "*"
-nalgebra = { version = "*", default-features = false, optional = true }
+nalgebra = { version = "*", default-features = false, features = ["std"], optional = true }
 ndarray = { version = "*", default-features = false, optional = true }
 proptest = { version = "*", default-features = false, features = ["std"] }
 rayon = "*"

@@ -13,6 +13,7 @@ const STYLE: &str = include_str!("page.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 /// A longer table would make the page large and slow.
 const MOST_ROWS: usize = 1000;
+const MOST_TABLE_BYTES: usize = 80_000;
 
 pub fn render(document: &Document) -> String {
     let sections = || document.sections.iter().filter(|section| section.charts.len() + section.blocks.len() > 0);
@@ -63,21 +64,27 @@ fn section(Section { topic, charts, blocks }: &Section) -> Markup {
 }
 
 fn table(table: &Table, label: &str) -> Markup {
+    let mut bytes = 0;
+    let fits = |row: &&Vec<String>| {
+        bytes += row.iter().map(String::len).sum::<usize>();
+        bytes <= MOST_TABLE_BYTES
+    };
+    let shown = table.body.iter().take(MOST_ROWS).take_while(fits).count();
     html! {
         div.table tabindex="0" role="region" aria-label=(label) {
             table {
                 thead { tr {
                     @for (column, name) in table.header.iter().enumerate() { th.label[table.is_label(column)] { (name) } }
                 } }
-                tbody { @for row in table.body.iter().take(MOST_ROWS) { tr {
+                tbody { @for row in &table.body[..shown] { tr {
                     @for (column, cell) in row.iter().enumerate() {
                         @if table.is_label(column) { td.label { (cell) } } @else { td { (cell) } }
                     }
                 } } }
             }
         }
-        @if table.body.len() > MOST_ROWS {
-            p.remark { "These are the first " (thousands(MOST_ROWS as u64)) " rows. The terminal and --json have them all." }
+        @if table.body.len() > shown {
+            p.remark { "These are the first " (thousands(shown as u64)) " rows. The terminal and --json have them all." }
         }
     }
 }
