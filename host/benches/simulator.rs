@@ -19,16 +19,28 @@ struct Case {
     n: usize,
     size: u64,
     ways: u64,
-    /// Cachegrind searches a set way by way, so it would take minutes on the widest.
+    policy: &'static str,
+    /// Whether a second level of [`L2_BYTES`] and 16 ways follows. Cachegrind always simulates it.
+    has_l2: bool,
+    /// Cachegrind has only LRU, and searches a set way by way, so it would take minutes on the widest.
     beside_cachegrind: bool,
 }
 
-const CASES: [Case; 5] = [
-    Case { kernel: "untiled", n: 256, size: 32 << 10, ways: 8, beside_cachegrind: true },
-    Case { kernel: "untiled", n: 256, size: 8 << 10, ways: 128, beside_cachegrind: true },
-    Case { kernel: "untiled", n: 256, size: 4 << 20, ways: 65_536, beside_cachegrind: false },
-    Case { kernel: "ijk", n: 256, size: 32 << 10, ways: 8, beside_cachegrind: true },
-    Case { kernel: "ijk", n: 256, size: 8 << 10, ways: 128, beside_cachegrind: true },
+const L2_BYTES: u64 = 256 << 10;
+const IJK: Case =
+    Case { kernel: "ijk", n: 256, size: 32 << 10, ways: 8, policy: "lru", has_l2: false, beside_cachegrind: true };
+const UNTILED: Case = Case { kernel: "untiled", ..IJK };
+
+const CASES: [Case; 9] = [
+    IJK,
+    Case { has_l2: true, ..IJK },
+    Case { size: 48 << 10, ways: 12, ..IJK },
+    Case { ways: 16, ..IJK },
+    Case { policy: "random", beside_cachegrind: false, ..IJK },
+    Case { size: 8 << 10, ways: 128, ..IJK },
+    UNTILED,
+    Case { size: 8 << 10, ways: 128, ..UNTILED },
+    Case { size: 4 << 20, ways: 65_536, beside_cachegrind: false, ..UNTILED },
 ];
 
 /// The kernel with one scalar access for each of the model's, on operands that lie as the model's do.
@@ -76,6 +88,7 @@ fn cachegrind(case: &Case, n: usize) -> Result<Command> {
     let mut command = Command::new("valgrind");
     command.args(["--tool=cachegrind", "--cache-sim=yes", "--cachegrind-out-file=/dev/null"]);
     command.arg(format!("--D1={},{},64", case.size, case.ways));
+    command.args(case.has_l2.then(|| format!("--LL={L2_BYTES},16,64")));
     command.arg(std::env::current_exe()?).args(["loops", case.kernel, &n.to_string()]);
     Ok(command)
 }
@@ -98,13 +111,14 @@ fn cachegrind_misses(run: &Timed) -> Result<u64> {
 
 fn kernels() -> Result<()> {
     println!(
-        "kernel   cache                      accesses      misses  M accesses/s  Cachegrind   ratio  without start-up"
+        "kernel   cache                                      accesses      misses  M accesses/s  Cachegrind   ratio  without start-up"
     );
     for case in &CASES {
-        let Case { kernel, n, size, ways, .. } = *case;
-        let cache = format!("size={}K,ways={ways}", size >> 10);
-        let mut commands =
-            vec![tilewright(&format!("sim matmul --kernel {kernel} --shape {n} --cache {cache},line=64"))];
+        let Case { kernel, n, size, ways, policy, .. } = *case;
+        let cache = format!("size={}K,ways={ways},policy={policy}", size >> 10);
+        let mut ours = tilewright(&format!("sim matmul --kernel {kernel} --shape {n} --cache {cache},line=64"));
+        ours.args(case.has_l2.then(|| format!("--cache=size={L2_BYTES},ways=16,line=64")));
+        let (mut commands, cache) = (vec![ours], if case.has_l2 { cache + " + L2" } else { cache });
         if case.beside_cachegrind {
             commands.extend([cachegrind(case, n)?, cachegrind(case, 0)?]);
         }
@@ -112,7 +126,7 @@ fn kernels() -> Result<()> {
         let level = &serde_json::from_str::<Value>(&runs[0].output)?["runs"][0]["levels"][0];
         let [accesses, misses] = ["accesses", "misses"].map(|key| level[key].as_u64().unwrap_or(0));
         let rate = |seconds: f64| accesses as f64 / seconds / 1e6;
-        print!("{kernel:8} {cache:22} {accesses:12} {misses:11} {:13.0}", rate(runs[0].seconds));
+        print!("{kernel:8} {cache:38} {accesses:12} {misses:11} {:13.0}", rate(runs[0].seconds));
         if let [ours, theirs, start_up] = &runs[..] {
             let their_misses = cachegrind_misses(theirs)? - cachegrind_misses(start_up)?;
             if their_misses.abs_diff(misses) > misses / 100 {

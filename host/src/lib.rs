@@ -3,6 +3,7 @@
 // Each module imports only those that come before it in this list:
 //
 //   files      matrix and trace formats
+//   machine    describes and simulates caches, prefetchers, TLBs, cores and memory
 //   analysis   consumes accesses: counts by region, causes of misses, reuse distances
 //   workload   produces accesses from the built-in kernels
 //   measure    timing, the roofline and the tuners
@@ -14,6 +15,7 @@ pub mod analysis;
 #[doc(hidden)]
 pub mod cli;
 mod files;
+pub mod machine;
 #[cfg(feature = "cli")]
 mod measure;
 #[cfg(feature = "cli")]

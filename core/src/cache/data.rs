@@ -189,7 +189,7 @@ impl<'s> Cache<'s, u8> {
         }
         let words = NonZeroUsize::new(config.line_bytes() as usize).ok_or(ConfigError::Line(config.line_bytes()))?;
         let too_few = ConfigError::Storage { needed: config.lines() as u64, len: slots.len() };
-        let rings = Rings::new(slots, config.sets, config.ways, config.policies.replacement).ok_or(too_few)?;
+        let rings = Rings::for_config(&config, slots).ok_or(too_few)?;
         Ok(Self { engine: Engine::new(rings, config.policies), lines: Lines { words, frames, backing } })
     }
 }

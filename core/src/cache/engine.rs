@@ -81,14 +81,15 @@ pub enum Maintenance {
 }
 
 /// How much of its line an access covers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Coverage {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
     Part,
     WholeLine,
 }
 
 /// What must be moved because of an access. The caller moves the data.
-pub(super) struct Outcome {
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
     pub lookup: Lookup,
     /// The line as the access has left it, or `None` for a store that went around the cache.
     pub resident: Option<Resident>,
@@ -99,10 +100,37 @@ pub(super) struct Outcome {
     pub pass_down: bool,
 }
 
+/// The rules of one level, which every cache in Tilewright follows.
+#[doc(hidden)]
+impl Policies {
+    /// What an access of this kind asks of the directory.
+    #[inline(always)]
+    pub fn intent(&self, kind: AccessKind) -> Intent {
+        let store = kind == AccessKind::Store;
+        let on_miss = if store && self.miss == StoreMiss::Around { OnMiss::Leave } else { OnMiss::Fill };
+        Intent { dirty: store && self.write == WritePolicy::Back, on_miss }
+    }
+
+    /// What must be moved, given the directory's answer to the access's `intent`.
+    #[inline(always)]
+    pub fn outcome(&self, found: Found, kind: AccessKind, line: u64, coverage: Coverage) -> Outcome {
+        let (store, dirty) = (kind == AccessKind::Store, self.intent(kind).dirty);
+        let around = Outcome { lookup: Lookup::Miss, resident: None, victim: None, fetch: false, pass_down: store };
+        let pass_down = store && !dirty;
+        match found {
+            Found::Hit(resident) => Outcome { lookup: Lookup::Hit, resident: Some(resident), pass_down, ..around },
+            Found::Absent => around,
+            Found::Filled { frame, victim } => {
+                let fetch = !(store && self.miss == StoreMiss::Allocate && coverage == Coverage::WholeLine);
+                Outcome { resident: Some(Resident { line, dirty, frame }), victim, fetch, pass_down, ..around }
+            }
+        }
+    }
+}
+
 pub(super) struct Engine<D> {
     pub directory: D,
-    write: WritePolicy,
-    miss: StoreMiss,
+    policies: Policies,
     /// Here `accesses` counts only the misses, so that counting a hit takes one addition.
     counters: Counters,
     resident_lines: u64,
@@ -113,7 +141,8 @@ impl<'s> Engine<Fastest<'s>> {
     /// that.
     #[inline(always)]
     pub fn plain_lru(&mut self, kind: AccessKind) -> Option<&mut Stacks<'s>> {
-        let stays = kind == AccessKind::Load || (self.write == WritePolicy::Back && self.miss != StoreMiss::Around);
+        let Policies { write, miss, .. } = self.policies;
+        let stays = kind == AccessKind::Load || (write == WritePolicy::Back && miss != StoreMiss::Around);
         match &mut self.directory {
             Fastest::Stacks(stacks) if stays && stacks.is_lru() => Some(stacks),
             _ => None,
@@ -124,7 +153,7 @@ impl<'s> Engine<Fastest<'s>> {
 impl<D: Directory> Engine<D> {
     #[inline]
     pub fn new(directory: D, policies: Policies) -> Self {
-        Self { directory, write: policies.write, miss: policies.miss, counters: Counters::default(), resident_lines: 0 }
+        Self { directory, policies, counters: Counters::default(), resident_lines: 0 }
     }
 
     pub fn counters(&self) -> Counters {
@@ -137,56 +166,31 @@ impl<D: Directory> Engine<D> {
     }
 
     #[inline(always)]
-    fn dirties(&self, kind: AccessKind) -> bool {
-        kind == AccessKind::Store && self.write == WritePolicy::Back
-    }
-
-    #[inline(always)]
-    pub fn intent(&self, kind: AccessKind) -> Intent {
-        let around = kind == AccessKind::Store && self.miss == StoreMiss::Around;
-        Intent { dirty: self.dirties(kind), on_miss: if around { OnMiss::Leave } else { OnMiss::Fill } }
-    }
-
-    #[inline(always)]
     pub fn access(&mut self, kind: AccessKind, line: u64, coverage: Coverage) -> Outcome {
-        let found = self.directory.access(line, self.intent(kind));
+        let found = self.directory.access(line, self.policies.intent(kind));
         self.account(found, kind, line, coverage)
     }
 
     /// Counts an access that has been applied to the directory.
     #[inline(always)]
     pub fn account(&mut self, found: Found, kind: AccessKind, line: u64, coverage: Coverage) -> Outcome {
-        let (store, dirty) = (kind == AccessKind::Store, self.dirties(kind));
-        let pass_down = store && !dirty;
-        let (frame, victim) = match found {
-            Found::Hit(resident) => {
-                self.count_hit();
-                return Outcome {
-                    lookup: Lookup::Hit,
-                    resident: Some(resident),
-                    victim: None,
-                    fetch: false,
-                    pass_down,
-                };
-            }
-            Found::Absent => {
+        let outcome = self.policies.outcome(found, kind, line, coverage);
+        match found {
+            Found::Hit(_) => self.count_hit(),
+            Found::Absent => self.counters.accesses += 1,
+            Found::Filled { victim, .. } => {
                 self.counters.accesses += 1;
-                return Outcome { lookup: Lookup::Miss, resident: None, victim: None, fetch: false, pass_down: true };
+                self.counters.reads += u64::from(outcome.fetch);
+                if let Some(victim) = victim {
+                    self.counters.evictions += 1;
+                    self.counters.eviction_writes += u64::from(victim.dirty);
+                } else {
+                    self.resident_lines += 1;
+                    self.counters.peak_lines = self.counters.peak_lines.max(self.resident_lines);
+                }
             }
-            Found::Filled { frame, victim } => (frame, victim),
-        };
-
-        self.counters.accesses += 1;
-        let fetch = !(store && self.miss == StoreMiss::Allocate && coverage == Coverage::WholeLine);
-        self.counters.reads += u64::from(fetch);
-        if let Some(victim) = victim {
-            self.counters.evictions += 1;
-            self.counters.eviction_writes += u64::from(victim.dirty);
-        } else {
-            self.resident_lines += 1;
-            self.counters.peak_lines = self.counters.peak_lines.max(self.resident_lines);
         }
-        Outcome { lookup: Lookup::Miss, resident: Some(Resident { line, dirty, frame }), victim, fetch, pass_down }
+        outcome
     }
 
     /// Calls `write_back` for each line that has to be written.

@@ -42,3 +42,11 @@ pub struct Resident {
     /// The frame that holds it: set × ways + way.
     pub frame: u32,
 }
+
+impl Resident {
+    #[doc(hidden)]
+    #[inline(always)]
+    pub const fn new(line: u64, dirty: bool, frame: u32) -> Self {
+        Self { line, dirty, frame }
+    }
+}

@@ -22,10 +22,13 @@
 
 mod config;
 mod data;
+#[allow(missing_docs, reason = "it is reached only through `internals`")]
 mod directory;
+#[allow(missing_docs, reason = "part of it is reached only through `internals`")]
 mod engine;
 mod hierarchy;
 mod line;
+mod map;
 mod parse;
 mod policy;
 mod preset;
@@ -36,6 +39,16 @@ pub use directory::Slot;
 pub use engine::{Counters, Maintenance};
 pub use hierarchy::{Direction, Hierarchy, LevelCounts, Probe, Scope};
 pub use line::{Lookup, Resident};
+pub use map::{Caching, MapError, MemoryMap, MemoryRegion};
 pub use parse::{ParseError, parse_bytes};
 pub use policy::{Policies, Replacement, StoreMiss, WritePolicy};
 pub use preset::{Field, Preset};
+
+/// The parts of the engine on which the `tilewright` crate builds its machine model. They may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use super::directory::{Directory, Found, Intent, OnMiss, Rings};
+    pub use super::engine::{Coverage, Outcome};
+    pub use super::policy::draw;
+    pub use super::preset::is_same_name;
+}

@@ -91,6 +91,10 @@ pub struct Policies {
 }
 
 impl Policies {
+    /// How every cache handles a store to a write-through region of memory.
+    #[doc(hidden)]
+    pub const WRITE_AROUND: Self = Self::new(Replacement::Lru, WritePolicy::Through, StoreMiss::Around);
+
     /// Combines the three policies. Every combination is allowed.
     pub const fn new(replacement: Replacement, write: WritePolicy, miss: StoreMiss) -> Self {
         Self { replacement, write, miss }
@@ -98,7 +102,8 @@ impl Policies {
 }
 
 /// Advances SplitMix64 and scales its output to `0..bound`.
-pub(super) fn draw(state: &mut u64, bound: u32) -> u32 {
+#[inline]
+pub fn draw(state: &mut u64, bound: u32) -> u32 {
     *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
     let mut x = *state;
     x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -46,5 +46,5 @@ pub mod internals {
     #[cfg(feature = "trace")]
     pub use crate::arch::traced::{Access, Direction};
     pub use crate::kernel::product::Shape;
-    pub use crate::runtime::caches::{DataCache, data_caches};
+    pub use crate::runtime::caches::{DataCache, data_caches, is_apple_silicon};
 }

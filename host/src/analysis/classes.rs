@@ -6,6 +6,8 @@ use tilewright_core::cache::{
 };
 use tilewright_core::memory::AccessKind;
 
+use crate::machine::{Level, Prefetcher};
+
 /// A level's misses by cause.
 ///
 /// ```
@@ -29,6 +31,8 @@ pub struct MissClasses {
     pub capacity: u64,
     /// The fully associative cache would have hit.
     pub conflict: u64,
+    /// Another core's store had removed the line.
+    pub coherence: u64,
 }
 
 /// Classifies one level's misses by running a fully associative cache of the same size, its twin, beside it.
@@ -36,11 +40,15 @@ pub(super) struct Classifier<'s> {
     twin: Hierarchy<'s>,
     line_shift: u32,
     seen: FxHashSet<u64>,
+    /// The lines that other cores have removed, and that haven't been accessed since.
+    taken: FxHashSet<u64>,
+    /// Whether a line's first access can hit, because it was prefetched.
+    is_prefetched: bool,
     pub classes: MissClasses,
 }
 
 impl<'s> Classifier<'s> {
-    pub fn new(config: CacheConfig, slots: &'s mut [Slot]) -> Result<Self, ConfigError> {
+    pub fn new(&Level { config, prefetcher, .. }: &Level, slots: &'s mut [Slot]) -> Result<Self, ConfigError> {
         let mut policies = config.policies();
         // A PLRU tree needs a power of two of ways. Otherwise the twin uses LRU, which PLRU approximates.
         if policies.replacement == Replacement::Plru && !config.lines().is_power_of_two() {
@@ -51,6 +59,8 @@ impl<'s> Classifier<'s> {
             twin: Hierarchy::new(&[twin], slots, ())?,
             line_shift: config.line_bytes().ilog2(),
             seen: FxHashSet::default(),
+            taken: FxHashSet::default(),
+            is_prefetched: prefetcher != Prefetcher::None,
             classes: MissClasses::default(),
         })
     }
@@ -58,17 +68,24 @@ impl<'s> Classifier<'s> {
     #[inline]
     pub fn access(&mut self, kind: AccessKind, address: u64, bytes: u32, lookup: Lookup) {
         let in_twin = self.twin.access(kind, address, bytes);
-        if lookup == Lookup::Hit {
-            return;
+        let line = address >> self.line_shift;
+        // A line's first access misses in the twin, so only the twin's misses need remembering.
+        let may_be_new = in_twin == Lookup::Miss && (lookup == Lookup::Miss || self.is_prefetched);
+        let is_new = may_be_new && self.seen.insert(line);
+        let was_taken = !self.taken.is_empty() && self.taken.remove(&line);
+        match lookup {
+            Lookup::Hit => {}
+            Lookup::Miss if was_taken => self.classes.coherence += 1,
+            Lookup::Miss if in_twin == Lookup::Hit => self.classes.conflict += 1,
+            Lookup::Miss if is_new => self.classes.compulsory += 1,
+            Lookup::Miss => self.classes.capacity += 1,
         }
-        // A line's first access misses in both caches, so only such misses need remembering.
-        if in_twin == Lookup::Hit {
-            self.classes.conflict += 1;
-        } else if self.seen.insert(address >> self.line_shift) {
-            self.classes.compulsory += 1;
-        } else {
-            self.classes.capacity += 1;
-        }
+    }
+
+    /// Records that another core's store has removed a line.
+    pub fn invalidated(&mut self, address: u64) {
+        self.taken.insert(address >> self.line_shift);
+        self.twin.maintain(Maintenance::Invalidate, Scope::Range { address, bytes: 1 });
     }
 
     pub fn maintain(&mut self, operation: Maintenance, scope: Scope) {

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::results::{Analysis, LevelAnalysis, level_name};
+use super::results::{Analysis, LevelAnalysis};
 use super::{MissClasses, RegionCounts};
+use crate::machine::{Machine, level_name};
 use crate::table::{Table, percent, thousands};
 
 /// The name under which the addresses outside all regions are reported.
@@ -43,9 +44,11 @@ impl Analysis {
     pub(crate) fn counts_table(&self) -> Table {
         let classes = MissClasses::HEADINGS.into_iter().filter(|_| self.levels[0].classes.is_some());
         let mut table = Table::new(["level"].into_iter().chain(LevelAnalysis::COUNT_HEADINGS).chain(classes));
-        for (depth, level) in self.levels.iter().enumerate() {
+        let levels = self.levels.iter().enumerate().map(|(depth, level)| (level_name(depth), level));
+        let instructions = self.instruction_cache.iter().map(|level| (Machine::INSTRUCTION_CACHE.into(), level));
+        for (name, level) in instructions.chain(levels) {
             let classes = level.classes.iter().flat_map(MissClasses::counts).map(thousands);
-            table.row([level_name(depth)].into_iter().chain(level.count_cells()).chain(classes));
+            table.row([name].into_iter().chain(level.count_cells()).chain(classes));
         }
         table
     }

@@ -2,6 +2,8 @@
 
 use tilewright_core::cache::ConfigError;
 
+use crate::machine;
+
 /// The most accesses for optimal replacement. They take 2 GiB, and are enough for a product of 512³.
 pub(crate) const MAX_OPTIMAL_ACCESSES: u64 = 1 << 29;
 
@@ -18,6 +20,9 @@ pub enum Error {
     /// The caches can't be built.
     #[error(transparent)]
     Config(#[from] ConfigError),
+    /// The parts of the machine don't work together.
+    #[error(transparent)]
+    Machine(machine::Error),
     /// The region of this name runs past the last address.
     #[error("region {0} runs past the 64-bit address space")]
     RegionOverflow(String),
@@ -27,4 +32,10 @@ pub enum Error {
     /// There are too many accesses to hold for [`Study::Optimal`](super::Study::Optimal).
     #[error("optimal replacement holds the trace in memory, and takes at most {MAX_OPTIMAL_ACCESSES} accesses")]
     TooLongForOptimal,
+}
+
+impl From<machine::Error> for Error {
+    fn from(error: machine::Error) -> Self {
+        if let machine::Error::Config(error) = error { Self::Config(error) } else { Self::Machine(error) }
+    }
 }

@@ -50,6 +50,10 @@ impl LineCounter {
         }
     }
 
+    pub fn reset(&mut self) {
+        *self = Self::new(self.dense.len() as u64);
+    }
+
     /// The lines that missed, in rising order.
     pub fn finish(self) -> Vec<LineMisses> {
         let counts = (0..).zip(self.dense).filter(|&(_, misses)| misses > 0).chain(self.sparse);

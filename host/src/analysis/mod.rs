@@ -43,4 +43,4 @@ pub use reuse::MissCurve;
 pub use simulation::Simulation;
 pub use tracer::Tracer;
 #[cfg(feature = "cli")]
-pub(crate) use {optimal::Optimal, results::level_name, reuse::ReuseDistances};
+pub(crate) use {optimal::Optimal, reuse::ReuseDistances};

@@ -15,6 +15,8 @@ pub(crate) struct Optimal {
     last_use: FxHashMap<u64, u32>,
     newest: Option<u64>,
     accesses: u64,
+    /// The misses before this position of `next_use` belong to the warm-up.
+    counted_from: u32,
 }
 
 impl Optimal {
@@ -34,6 +36,10 @@ impl Optimal {
         self.next_use.push(NEVER);
     }
 
+    pub fn reset_counts(&mut self) {
+        self.counted_from = self.next_use.len() as u32;
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         if self.accesses > Self::MAX_ACCESSES { Err(Error::TooLongForOptimal) } else { Ok(()) }
     }
@@ -50,7 +56,7 @@ impl Optimal {
             if awaited[now as usize / 64] & bit(now) != 0 {
                 resident -= 1;
             } else {
-                misses += 1;
+                misses += u64::from(now >= self.counted_from);
                 if resident == frames
                     && let Some(victim) = furthest.pop()
                 {

@@ -1,8 +1,7 @@
 //! Misses and traffic by named range of addresses.
 
-use tilewright_core::cache::Direction;
-
 use super::Error;
+use crate::machine::simulator::{Operation, Request};
 
 /// A named range of addresses, such as an operand.
 ///
@@ -45,7 +44,7 @@ pub struct Region {
 pub struct RegionCounts {
     /// Accesses to it that missed.
     pub misses: u64,
-    /// Bytes that those misses fetched.
+    /// Bytes that those misses fetched, and bytes of it that were prefetched.
     pub bytes_in: u64,
     /// Bytes of it that were written to the level below.
     pub bytes_out: u64,
@@ -135,18 +134,19 @@ impl<'a> Tally<'a> {
     }
 
     #[inline(always)]
-    pub fn traffic(&mut self, direction: Direction, address: u64, bytes: u32) {
-        if direction == Direction::Fetch {
+    pub fn traffic(&mut self, Request { operation, address, bytes }: Request) {
+        if operation == Operation::Load {
             self.current.bytes_in += u64::from(bytes)
         } else {
-            self.sent_down(address, bytes)
+            self.traffic_by_address(operation, address, bytes)
         }
     }
 
     #[inline(never)]
-    fn sent_down(&mut self, address: u64, bytes: u32) {
+    fn traffic_by_address(&mut self, operation: Operation, address: u64, bytes: u32) {
         let entry = self.entry_of(address, bytes);
-        self.counts[entry].bytes_out += u64::from(bytes);
+        let RegionCounts { bytes_in, bytes_out, .. } = &mut self.counts[entry];
+        *(if operation == Operation::Prefetch { bytes_in } else { bytes_out }) += u64::from(bytes);
     }
 
     fn entry_of(&self, address: u64, bytes: u32) -> usize {

@@ -6,6 +6,7 @@ use super::classes::MissClasses;
 use super::lines::LineMisses;
 use super::regions::{Region, RegionCounts};
 use super::reuse::MissCurve;
+use crate::machine::{MemoryCounts, Prefetches, SharingMisses, TlbCounts};
 
 /// An optional analysis. Each takes extra time, and memory in proportion to the number of distinct lines.
 ///
@@ -53,8 +54,18 @@ pub enum Study {
 pub struct Analysis {
     /// The regions, in the order in which they were named or placed.
     pub regions: Vec<Region>,
-    /// The levels, nearest first.
+    /// The levels, nearest first. The counts of a private level are summed over the cores.
     pub levels: Vec<LevelAnalysis>,
+    /// The instruction cache, if the machine has one.
+    pub instruction_cache: Option<LevelAnalysis>,
+    /// The levels of TLB, nearest first.
+    pub tlbs: Vec<TlbCounts>,
+    /// The first-level misses that other cores' stores caused.
+    pub sharing: SharingMisses,
+    /// An entry for each region of the memory map, and a last one for all other addresses. It is empty without a map.
+    pub memory: Vec<MemoryCounts>,
+    /// The stall that the machine's costs put on the run, if it has any. This is an estimate, and not a timing.
+    pub estimated_stall_cycles: Option<u64>,
     /// The misses of LRU at every capacity, in lines of the first level.
     pub miss_curve: Option<MissCurve>,
     /// The misses of a fully associative cache with the first level's size and line, and optimal replacement.
@@ -77,6 +88,8 @@ pub struct LevelAnalysis {
     pub config: CacheConfig,
     /// Its totals.
     pub counts: LevelCounts,
+    /// What its prefetcher did, if it has one.
+    pub prefetches: Option<Prefetches>,
     /// The share of each of [`Analysis::regions`].
     pub regions: Vec<RegionCounts>,
     /// The share of all other addresses.
@@ -85,9 +98,4 @@ pub struct LevelAnalysis {
     pub classes: Option<MissClasses>,
     /// Each line that missed, in rising order.
     pub line_misses: Option<Vec<LineMisses>>,
-}
-
-/// The name of the level at `depth`, where the nearest has depth 0.
-pub(crate) fn level_name(depth: usize) -> String {
-    format!("L{}", depth + 1)
 }

@@ -105,6 +105,10 @@ impl ReuseDistances {
         self.marks = Fenwick::with_leading_ones(self.clock, (2 * self.clock).max(1024));
     }
 
+    pub fn reset_counts(&mut self) {
+        (self.histogram, self.first_uses) = Default::default();
+    }
+
     pub fn into_curve(self) -> MissCurve {
         let mut misses = self.histogram;
         misses.push(self.first_uses);

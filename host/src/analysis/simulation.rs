@@ -1,12 +1,14 @@
 //! The caches, regions and studies of a simulation.
 
-use tilewright_core::cache::{CacheConfig, ConfigError, Slot};
+use tilewright_core::cache::{CacheConfig, Slot};
 use tilewright_core::memory::Placed;
 
 use super::regions::Regions;
+use super::studies::Studies;
 use super::{Error, Region, Study, Tracer};
+use crate::machine::{Level, Machine, simulator};
 
-/// Levels of cache, named regions and studies. It can run any number of times, each from cold.
+/// A machine, named regions and studies. It can run any number of times, each from cold.
 ///
 /// ```
 /// use tilewright::analysis::{Simulation, Study};
@@ -18,7 +20,7 @@ use super::{Error, Region, Study, Tracer};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Simulation {
-    levels: Vec<CacheConfig>,
+    machine: Machine,
     regions: Regions,
     studies: Vec<Study>,
     slots: Vec<Slot>,
@@ -26,14 +28,17 @@ pub struct Simulation {
 
 impl Simulation {
     /// The most levels.
-    pub const MAX_LEVELS: usize = 4;
+    pub const MAX_LEVELS: usize = Machine::MAX_LEVELS;
 
     /// One to four levels, nearest first.
     pub fn new(levels: &[CacheConfig]) -> Result<Self, Error> {
-        if !(1..=Self::MAX_LEVELS).contains(&levels.len()) {
-            return Err(ConfigError::Levels(levels.len()).into());
-        }
-        Ok(Self { levels: levels.to_vec(), regions: Regions::default(), studies: Vec::new(), slots: Vec::new() })
+        Self::on(Machine::new(levels.iter().copied().map(Level::new)))
+    }
+
+    /// A simulation of a whole machine, which may have prefetchers, TLBs, several cores and a memory map.
+    pub fn on(machine: Machine) -> Result<Self, Error> {
+        machine.check()?;
+        Ok(Self { machine, regions: Regions::default(), studies: Vec::new(), slots: Vec::new() })
     }
 
     /// Adds a study.
@@ -60,7 +65,7 @@ impl Simulation {
     }
 
     fn reserve(&mut self, name: &str, bytes: u64) -> Result<u64, Error> {
-        let line = self.levels.iter().map(CacheConfig::line_bytes).max().unwrap_or(1);
+        let line = self.machine.configs().iter().map(CacheConfig::line_bytes).max().unwrap_or(1);
         let address = self.regions.end().checked_next_multiple_of(line);
         let address = address.ok_or_else(|| Error::RegionOverflow(name.to_owned()))?;
         self.region(name, address, bytes)?;
@@ -69,9 +74,9 @@ impl Simulation {
 
     /// Starts a run with cold caches.
     pub fn start(&mut self) -> Result<Tracer<'_>, Error> {
-        let lines: usize = self.levels.iter().map(CacheConfig::lines).sum();
-        let copies = if self.studies.contains(&Study::Classes) { 2 } else { 1 };
-        self.slots.resize(copies * lines, Slot::EMPTY);
-        Tracer::new(&self.levels, &self.regions, &self.studies, &mut self.slots)
+        let for_studies = Studies::slots_needed(&self.machine, &self.studies);
+        self.slots.resize(for_studies + simulator::slots_needed(&self.machine), Slot::EMPTY);
+        let (for_studies, for_caches) = self.slots.split_at_mut(for_studies);
+        Tracer::new(&self.machine, for_caches, Studies::new(&self.machine, &self.regions, &self.studies, for_studies)?)
     }
 }

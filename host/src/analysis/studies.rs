@@ -1,14 +1,16 @@
-//! The probe that gathers everything beyond the plain counts.
+//! The observer that gathers everything beyond the plain counts.
 
-use tilewright_core::cache::{CacheConfig, Direction, LevelCounts, Lookup, Maintenance, Probe, Scope, Slot};
+use tilewright_core::cache::{CacheConfig, Lookup, Maintenance, Scope, Slot};
 use tilewright_core::memory::AccessKind;
 
-use super::classes::Classifier;
+use super::classes::{Classifier, MissClasses};
 use super::lines::LineCounter;
 use super::optimal::Optimal;
 use super::regions::{Regions, Tally};
 use super::reuse::ReuseDistances;
 use super::{Analysis, Error, LevelAnalysis, Study};
+use crate::machine::simulator::{CacheCounts, Counts, Observer, Place, Request, places};
+use crate::machine::{Level, Machine};
 
 pub(super) struct Studies<'s> {
     /// Whether any study needs more than the misses.
@@ -16,41 +18,52 @@ pub(super) struct Studies<'s> {
     regions: &'s Regions,
     /// The first level is not in the vector, which saves an indirection on each of its misses.
     first: LevelStudies<'s>,
-    below: Vec<LevelStudies<'s>>,
+    /// The lower levels, and then the instruction cache.
+    others: Vec<LevelStudies<'s>>,
     reuse: Option<ReuseDistances>,
     optimal: Option<Optimal>,
+    stall_cycles: u64,
 }
 
 struct LevelStudies<'s> {
     config: CacheConfig,
     tally: Tally<'s>,
-    classifier: Option<Classifier<'s>>,
+    /// One for each core that has its own copy of the level, if misses are classified.
+    classifiers: Vec<Classifier<'s>>,
     line_misses: Option<LineCounter>,
 }
 
 impl<'s> Studies<'s> {
-    /// To classify, `slots` needs an entry for each line of each level.
+    /// The number of slots that `new` takes.
+    pub fn slots_needed(machine: &Machine, studies: &[Study]) -> usize {
+        let twins = places(machine).filter(|_| studies.contains(&Study::Classes));
+        twins.map(|place| machine.cache(place.level).config.lines()).sum()
+    }
+
     pub fn new(
-        configs: &[CacheConfig],
+        machine: &Machine,
         regions: &'s Regions,
         studies: &[Study],
         mut slots: &'s mut [Slot],
     ) -> Result<Self, Error> {
-        let level = |&config: &CacheConfig| {
-            let twin = slots.split_off_mut(..config.lines()).filter(|_| studies.contains(&Study::Classes));
-            let classifier = twin.map(|slots| Classifier::new(config, slots)).transpose()?;
+        let level = |&Level { config, .. }: &Level| {
             let lines = regions.end().div_ceil(config.line_bytes());
             let line_misses = studies.contains(&Study::LineMisses).then(|| LineCounter::new(lines));
-            Ok(LevelStudies { config, tally: Tally::new(regions), classifier, line_misses })
+            LevelStudies { config, tally: Tally::new(regions), classifiers: Vec::new(), line_misses }
         };
-        let mut below = configs.iter().map(level).collect::<Result<Vec<_>, Error>>()?;
+        let mut others: Vec<_> = machine.caches().map(level).collect();
+        for Place { level, .. } in places(machine).filter(|_| studies.contains(&Study::Classes)) {
+            let twin = slots.split_off_mut(..others[level].config.lines()).unwrap_or_default();
+            others[level].classifiers.push(Classifier::new(machine.cache(level), twin)?);
+        }
         Ok(Self {
             needs_hits: studies.iter().any(|&study| study != Study::LineMisses),
             regions,
-            first: below.remove(0),
-            below,
+            first: others.remove(0),
+            others,
             reuse: studies.contains(&Study::MissCurve).then(ReuseDistances::default),
             optimal: studies.contains(&Study::Optimal).then(Optimal::default),
+            stall_cycles: 0,
         })
     }
 
@@ -59,36 +72,47 @@ impl<'s> Studies<'s> {
         self.reuse.is_some() || self.optimal.is_some()
     }
 
+    pub fn classify(&self) -> bool {
+        !self.first.classifiers.is_empty()
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         self.optimal.as_ref().map_or(Ok(()), Optimal::check)
     }
 
-    pub fn finish(self, counts: Vec<LevelCounts>) -> Result<Analysis, Error> {
+    pub fn finish(self, machine: &Machine, counts: Counts) -> Result<Analysis, Error> {
+        let optimal_misses = self.optimal.map(|optimal| optimal.misses(self.first.config.lines())).transpose()?;
+        let caches = [self.first].into_iter().chain(self.others).zip(counts.caches);
+        let mut levels: Vec<_> = caches.map(|(level, counts)| level.finish(counts)).collect();
         Ok(Analysis {
             regions: self.regions.all().to_vec(),
+            instruction_cache: levels.split_off(machine.levels.len()).pop(),
+            levels,
+            tlbs: counts.tlbs,
+            sharing: counts.sharing,
+            memory: counts.memory,
+            estimated_stall_cycles: machine.has_costs().then_some(self.stall_cycles),
             miss_curve: self.reuse.map(ReuseDistances::into_curve),
-            optimal_misses: self.optimal.map(|optimal| optimal.misses(self.first.config.lines())).transpose()?,
-            levels: [self.first]
-                .into_iter()
-                .chain(self.below)
-                .zip(counts)
-                .map(|(level, counts)| level.finish(counts))
-                .collect(),
+            optimal_misses,
         })
     }
 
     #[inline(always)]
-    fn level(&mut self, depth: usize) -> &mut LevelStudies<'s> {
-        if depth == 0 { &mut self.first } else { &mut self.below[depth - 1] }
+    fn level(&mut self, place: Place) -> &mut LevelStudies<'s> {
+        if place.level == 0 { &mut self.first } else { &mut self.others[place.level - 1] }
+    }
+
+    fn classifier(&mut self, place: Place) -> Option<&mut Classifier<'s>> {
+        self.level(place).classifiers.get_mut(place.core)
     }
 
     #[inline(never)]
-    fn any_access(&mut self, depth: usize, kind: AccessKind, address: u64, bytes: u32, lookup: Lookup) {
-        if let Some(classifier) = &mut self.level(depth).classifier {
+    fn any_access(&mut self, place: Place, kind: AccessKind, address: u64, bytes: u32, lookup: Lookup) {
+        if let Some(classifier) = self.classifier(place) {
             classifier.access(kind, address, bytes, lookup);
         }
-        if depth == 0 {
-            let line = self.first.line(address);
+        if place.level == 0 {
+            let line = address >> self.first.config.line_bytes().ilog2();
             if let Some(reuse) = &mut self.reuse {
                 reuse.access(line);
             }
@@ -99,35 +123,53 @@ impl<'s> Studies<'s> {
     }
 }
 
-impl Probe for Studies<'_> {
+impl Observer for Studies<'_> {
     #[inline(always)]
-    fn access(&mut self, depth: usize, kind: AccessKind, address: u64, bytes: u32, lookup: Lookup) {
+    fn access(&mut self, place: Place, Request { operation, address, bytes }: Request, lookup: Lookup) {
         if lookup == Lookup::Miss {
-            self.level(depth).miss(address, bytes);
+            self.level(place).miss(address, bytes);
         }
         if self.needs_hits {
-            self.any_access(depth, kind, address, bytes, lookup);
+            self.any_access(place, operation.kind(), address, bytes, lookup);
         }
     }
 
     #[inline(always)]
-    fn traffic(&mut self, depth: usize, direction: Direction, address: u64, bytes: u32) {
-        self.level(depth).tally.traffic(direction, address, bytes);
+    fn traffic(&mut self, place: Place, request: Request) {
+        self.level(place).tally.traffic(request);
     }
 
-    fn maintenance(&mut self, depth: usize, operation: Maintenance, scope: Scope) {
-        if let Some(classifier) = &mut self.level(depth).classifier {
+    #[inline(always)]
+    fn stall(&mut self, cycles: u32) {
+        self.stall_cycles += u64::from(cycles);
+    }
+
+    fn maintenance(&mut self, place: Place, operation: Maintenance, scope: Scope) {
+        // A clean changes none of the twin's hits and misses.
+        if let Some(classifier) = self.classifier(place).filter(|_| operation != Maintenance::Clean) {
             classifier.maintain(operation, scope);
         }
+    }
+
+    fn invalidated(&mut self, place: Place, address: u64) {
+        if let Some(classifier) = self.classifier(place) {
+            classifier.invalidated(address);
+        }
+    }
+
+    fn reset_counts(&mut self) {
+        for level in [&mut self.first].into_iter().chain(&mut self.others) {
+            level.tally = Tally::new(self.regions);
+            level.classifiers.iter_mut().for_each(|classifier| classifier.classes = MissClasses::default());
+            level.line_misses.iter_mut().for_each(LineCounter::reset);
+        }
+        self.reuse.iter_mut().for_each(ReuseDistances::reset_counts);
+        self.optimal.iter_mut().for_each(Optimal::reset_counts);
+        self.stall_cycles = 0;
     }
 }
 
 impl LevelStudies<'_> {
-    #[inline]
-    fn line(&self, address: u64) -> u64 {
-        address >> self.config.line_bytes().ilog2()
-    }
-
     #[inline(always)]
     fn miss(&mut self, address: u64, bytes: u32) {
         self.tally.miss(address, bytes);
@@ -136,15 +178,15 @@ impl LevelStudies<'_> {
         }
     }
 
-    fn finish(self, counts: LevelCounts) -> LevelAnalysis {
+    fn finish(self, CacheCounts { counts, prefetches }: CacheCounts) -> LevelAnalysis {
         let (regions, elsewhere) = self.tally.finish();
-        LevelAnalysis {
-            config: self.config,
-            counts,
-            regions,
-            elsewhere,
-            classes: self.classifier.map(|classifier| classifier.classes),
-            line_misses: self.line_misses.map(LineCounter::finish),
-        }
+        let classes = self.classifiers.iter().map(|classifier| classifier.classes).reduce(|sum, each| MissClasses {
+            compulsory: sum.compulsory + each.compulsory,
+            capacity: sum.capacity + each.capacity,
+            conflict: sum.conflict + each.conflict,
+            coherence: sum.coherence + each.coherence,
+        });
+        let line_misses = self.line_misses.map(LineCounter::finish);
+        LevelAnalysis { config: self.config, counts, prefetches, regions, elsewhere, classes, line_misses }
     }
 }

@@ -8,9 +8,9 @@ use super::output::Style;
 use super::pictures::PictureArgs;
 use super::timed::{self, TimedArgs};
 use super::{Result, Stdout, options};
+use crate::machine::Machine;
 use crate::measure::bench::{BenchSettings, Part, Rung};
 use crate::report::page;
-use crate::workload::levels::Levels;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,7 +66,7 @@ impl Args {
         let work: f64 = sizes.iter().map(|&n| rungs.len() as f64 * (n as f64 / FOCUS as f64).powi(2)).sum();
         Ok(BenchSettings {
             engine: self.timed.engine()?,
-            levels: Levels::host().map(|levels| levels.configs()).unwrap_or_default(),
+            levels: Machine::host().configs(),
             focus: sizes.iter().copied().min_by_key(|n| n.abs_diff(FOCUS)).unwrap_or(FOCUS),
             parts: chosen(&self.only),
             time: self.timed.seconds.unwrap_or(Duration::from_secs_f64((1.5 * work).min(20.0))),

@@ -48,7 +48,10 @@ choices!(LayoutKind {
 choices!(Parameter {
     Frames.help("The number of lines in the laboratory's cache"),
     Capacity.help("The size in bytes of the first level of --cache"),
-    Tile.help("The side of the innermost tile, which is also the leaf size of a recursive product"),
+    Ways.help("The ways of the first level of --cache"),
+        Line.help("The line size in bytes of the first level of --cache"),
+        Policy.help("The replacement policy of the first level of --cache"),
+        Tile.help("The side of the innermost tile, which is also the leaf size of a recursive product"),
     Pad.alias("padding").help("The number of unused elements after each row"),
     Size.help("Every dimension of the problem"),
 });

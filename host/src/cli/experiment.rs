@@ -3,11 +3,12 @@
 use tilewright_core::matrix::Size;
 use tilewright_core::schedule::{Order, Shape};
 
-use super::options::{self, CACHE_HELP, Extents};
+use super::machine::{self, CACHE_HELP, MachineArgs};
+use super::options::{self, Extents};
 use super::{Error, Result};
+use crate::machine::Machine;
 use crate::workload::experiment::{CacheSetup, Experiment, LayoutKind};
 use crate::workload::job::{Kernel, Problem};
-use crate::workload::levels::Levels;
 use tilewright_gemm::{BlockSizes, Engine};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -76,11 +77,14 @@ pub struct ExperimentArgs {
     frames: usize,
 
     #[arg(long, help_heading = "Hardware caches", help = CACHE_HELP)]
-    cache: Vec<Levels>,
+    cache: Vec<Machine>,
 
     /// Bytes per element [default: 8]
     #[arg(long, help_heading = "Hardware caches", requires = "cache", value_parser = options::word_bytes())]
     word_bytes: Option<u32>,
+
+    #[command(flatten)]
+    machine: MachineArgs,
 }
 
 /// A parser whose errors carry the laboratory's code.
@@ -117,10 +121,14 @@ impl ExperimentArgs {
     }
 
     pub fn experiment(&self, problem: Problem) -> Result<Experiment> {
-        let machine = if self.cache.is_empty() {
+        let caches = if self.cache.is_empty() {
+            if self.machine.are_given() {
+                return Err(Error::new("--icache, --tlb, --map, --memory-latency and --warm-up need --cache"));
+            }
             CacheSetup::Laboratory { line_words: self.line_words, frames: self.frames }
         } else {
-            CacheSetup::Hardware { levels: Levels::join(&self.cache)?, word_bytes: self.word_bytes.unwrap_or(8) }
+            let machine = Box::new(self.machine.complete(machine::join(&self.cache)?)?);
+            CacheSetup::Hardware { machine, word_bytes: self.word_bytes.unwrap_or(8) }
         };
         let tile = |extents: &Extents| match problem {
             Problem::Matmul(_) => extents.shape(),
@@ -140,6 +148,6 @@ impl ExperimentArgs {
         }
         let engine = if self.kernel.contains(&Kernel::Packed) { options::engine(self.blocks)? } else { Engine::new() };
         let Self { leaf, block, layout, pad, .. } = *self;
-        Ok(Experiment { problem, machine, tiles, orders: self.order.clone(), leaf, block, layout, pad, engine })
+        Ok(Experiment { problem, caches, tiles, orders: self.order.clone(), leaf, block, layout, pad, engine })
     }
 }

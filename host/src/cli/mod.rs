@@ -5,10 +5,12 @@ mod choices;
 mod demo;
 mod error;
 mod experiment;
+mod machine;
 mod multiply;
 mod options;
 mod output;
 mod pictures;
+mod presets;
 mod replay;
 mod sim;
 mod sweep;
@@ -48,6 +50,7 @@ enum Command {
     Sim(sim::Args),
     Replay(replay::Args),
     Sweep(sweep::Args),
+    Presets(presets::Args),
     Bench(bench::Args),
     Tune(tune::Args),
     Multiply(multiply::Args),
@@ -61,6 +64,7 @@ impl Command {
             Self::Sim(args) => args.run(out),
             Self::Replay(args) => args.run(out),
             Self::Sweep(args) => args.run(out),
+            Self::Presets(args) => args.run(out),
             Self::Bench(args) => args.run(out),
             Self::Tune(args) => args.run(out),
             Self::Multiply(args) => args.run(out),

@@ -9,11 +9,6 @@ use tilewright_core::schedule::{Order, Shape};
 use crate::analysis::Study;
 use tilewright_gemm::{BlockSizes, Engine, VariableError};
 
-pub const CACHE_HELP: &str = "\
-A level of cache. Repeat the flag for up to four levels, nearest first. It is `host`, a preset (cortex-m7, cortex-m7-32k, \
-esp32-s3, rp2040, rp2350), or size=32K,ways=8|full,line=64 with optional policy=lru|fifo|plru|random, seed=N, \
-write=back|through, miss=allocate|fetch|around";
-
 /// Whole numbers joined by `x`.
 #[derive(Clone, Debug)]
 pub struct Extents(Vec<usize>);

@@ -5,18 +5,18 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tilewright_core::cache::parse_bytes;
 
 use super::error::InFile;
-use super::options::{CACHE_HELP, StudyArgs};
+use super::machine::{self, CACHE_HELP, MachineArgs};
+use super::options::StudyArgs;
 use super::output::Style;
 use super::pictures::PictureArgs;
 use super::{Error, Result, Stdout};
 use crate::analysis::{Simulation, Tracer};
+use crate::machine::{Machine, parse_address_range};
 use crate::report::page;
 use crate::report::replay::{ReplayReport, TraceCounts};
 use crate::trace::{Format, Kind, Reader};
-use crate::workload::levels::Levels;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,7 +32,7 @@ pub struct Args {
     trace: PathBuf,
 
     #[arg(long, required = true, help = CACHE_HELP)]
-    cache: Vec<Levels>,
+    cache: Vec<Machine>,
 
     /// The trace's format: din, xdin, lackey or events [default: from the file's extension; .trace means lackey]
     #[arg(long)]
@@ -42,12 +42,15 @@ pub struct Args {
     #[arg(long, value_name = "NAME=ADDR+LEN", value_parser = region)]
     region: Vec<NamedRange>,
 
-    /// Simulate instruction fetches too, as loads
+    /// Simulate instruction fetches as loads. With --icache they are always simulated, in that cache
     #[arg(long, visible_alias = "instructions")]
     fetches: bool,
 
     #[command(flatten)]
     style: Style,
+
+    #[command(flatten)]
+    machine: MachineArgs,
 
     #[command(flatten)]
     studies: StudyArgs,
@@ -63,25 +66,15 @@ struct NamedRange {
     bytes: u64,
 }
 
-fn region(text: &str) -> std::result::Result<NamedRange, String> {
-    let form = "a region is NAME=ADDR+LEN, such as heap=0x20000000+64K";
-    let (name, range) = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or(form)?;
-    let (address, bytes) = range.split_once('+').ok_or(form)?;
-    let number = |text: &str| {
-        let parsed = match text.trim().to_lowercase().strip_prefix("0x") {
-            Some(digits) => u64::from_str_radix(digits, 16).ok(),
-            None => parse_bytes(text),
-        };
-        parsed.ok_or_else(|| format!("`{text}` is not a number below 2^64; hex needs 0x"))
-    };
-    Ok(NamedRange { name: name.trim().to_owned(), address: number(address)?, bytes: number(bytes)? })
+fn region(text: &str) -> std::result::Result<NamedRange, crate::machine::Error> {
+    parse_address_range(text).map(|(name, address, bytes)| NamedRange { name: name.into(), address, bytes })
 }
 
 impl Args {
     pub fn run(self, out: &mut Stdout) -> Result {
-        let levels = Levels::join(&self.cache)?;
+        let machine = self.machine.complete(machine::join(&self.cache)?)?;
         let asked = self.studies.studies();
-        let mut simulation = asked.iter().copied().fold(Simulation::new(&levels.configs())?, Simulation::with);
+        let mut simulation = asked.iter().copied().fold(Simulation::on(machine.clone())?, Simulation::with);
         for NamedRange { name, address, bytes } in &self.region {
             simulation.region(name, *address, *bytes)?;
         }
@@ -93,12 +86,12 @@ impl Args {
             simulation = page::studies::for_trace(progress.length()).iter().copied().fold(simulation, Simulation::with);
         }
         let mut tracer = simulation.start()?;
-        let trace = self.feed(reader, &mut tracer, &progress);
+        let trace = feed(reader, &mut tracer, self.fetches || machine.instruction_cache.is_some(), &progress);
         progress.finish_and_clear();
         let (trace, name, mut analysis) = (trace.in_file(name)?, name.display().to_string(), tracer.finish()?);
-        pictures.save(|| Ok(page::replay::page(&ReplayReport::new(&name, trace, &levels, &analysis))))?;
+        pictures.save(|| Ok(page::replay::page(&ReplayReport::new(&name, trace, &machine, &analysis))))?;
         page::studies::keep_only(&asked, &mut analysis);
-        self.style.print(out, &ReplayReport::new(&name, trace, &levels, &analysis))
+        self.style.print(out, &ReplayReport::new(&name, trace, &machine, &analysis))
     }
 
     /// The progress bar draws only on a terminal.
@@ -119,23 +112,23 @@ impl Args {
         };
         Ok((Reader::new(input, format), bar.with_style(ProgressStyle::with_template(template)?)))
     }
+}
 
-    fn feed(
-        &self,
-        mut reader: Reader<impl Read>,
-        tracer: &mut Tracer<'_>,
-        progress: &ProgressBar,
-    ) -> Result<TraceCounts> {
-        let (mut records, mut fetches_left_out) = (0, 0);
-        while let Some(batch) = reader.next_batch()? {
-            records += batch.len() as u64;
-            tracer.replay(batch.iter().copied().filter(|record| {
-                let left_out = record.kind == Kind::Fetch && !self.fetches;
-                fetches_left_out += u64::from(left_out);
-                !left_out
-            }))?;
-            progress.set_position(reader.bytes_read());
-        }
-        Ok(TraceCounts { records, fetches_left_out, lines_skipped: reader.lines_skipped() })
+fn feed(
+    mut reader: Reader<impl Read>,
+    tracer: &mut Tracer<'_>,
+    with_fetches: bool,
+    progress: &ProgressBar,
+) -> Result<TraceCounts> {
+    let (mut records, mut fetches_left_out) = (0, 0);
+    while let Some(batch) = reader.next_batch()? {
+        records += batch.len() as u64;
+        tracer.replay(batch.iter().copied().filter(|record| {
+            let left_out = record.kind == Kind::Fetch && !with_fetches;
+            fetches_left_out += u64::from(left_out);
+            !left_out
+        }))?;
+        progress.set_position(reader.bytes_read());
     }
+    Ok(TraceCounts { records, fetches_left_out, lines_skipped: reader.lines_skipped() })
 }

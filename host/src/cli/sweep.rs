@@ -14,21 +14,23 @@ use crate::analysis::Study;
 use crate::report::page;
 use crate::report::sweep::SweepReport;
 use crate::workload::job::Problem;
-use crate::workload::sweep::{Axis, MAX_POINTS, Parameter, Sweep};
+use crate::workload::sweep::{Axis, MAX_POINTS, Parameter, Sweep, Value};
 
 const EXAMPLES: &str = "\
 Examples:
   tilewright sweep matmul --shape 32 --kernel untiled,tiled,recursive --line-words 4 --vary frames=4..128:x2
   tilewright sweep matmul --shape 128 --kernel tiled --cache size=8K,ways=full,line=64 --vary tile=4..48:4
   tilewright sweep matmul --shape 256 --kernel tiled,recursive --cache size=4K,ways=full,line=64 --vary capacity=4K..256K:x4
-  tilewright sweep transpose --cache host --vary size=1000,1024 --vary pad=0,8 --csv";
+  tilewright sweep transpose --cache host --vary size=1000,1024 --vary pad=0,8 --csv
+    tilewright sweep matmul --shape 128 --kernel tiled --cache cortex-m7 --vary ways=1,2,4,full --vary policy=lru,random";
 
 /// Vary the cache, tile, padding or size, and show the traffic beside its lower bounds
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The parameter to vary (frames, capacity, tile, pad or size) and its values: a list such as 4,8,16, or a range
-    /// such as 1..16, 8..64:8 (in steps of 8) or 4K..1M:x2 (doubling). Repeat the flag for a grid
+    /// The parameter to vary (frames, capacity, ways, line, policy, tile, pad or size) and its values: a list such as
+    /// 4,8,16 or lru,random, or a range such as 1..16, 8..64:8 (in steps of 8) or 4K..1M:x2 (doubling). Repeat the flag
+    /// for a grid
     #[arg(long, required = true, value_name = "NAME=VALUES", value_parser = axis)]
     vary: Vec<Axis>,
 
@@ -52,14 +54,26 @@ pub struct Args {
 
 fn axis(text: &str) -> std::result::Result<Axis, String> {
     let (name, list) = text.split_once('=').ok_or("it must be NAME=VALUES, such as tile=4,8,16")?;
-    let unknown = |_| format!("`{name}` is none of frames, capacity, tile, pad and size");
+    let unknown = |_| format!("`{name}` is none of frames, capacity, tile, pad and size, nor ways, line or policy");
     let parameter = Parameter::from_str(name.trim(), true).map_err(unknown)?;
+    let values = |text: &str| {
+        let is_named = |value: &Value| value.to_string().eq_ignore_ascii_case(text.trim());
+        match parameter {
+            Parameter::Policy => Value::POLICIES
+                .into_iter()
+                .find(is_named)
+                .map(|policy| vec![policy])
+                .ok_or_else(|| format!("`{text}` is none of lru, fifo, plru and random")),
+            Parameter::Ways if is_named(&Value::Full) => Ok(vec![Value::Full]),
+            _ => Ok(numbers(text)?.into_iter().map(Value::Number).collect()),
+        }
+    };
     let values = list.split(',').map(values).collect::<std::result::Result<Vec<_>, _>>()?.concat();
     Ok(Axis { parameter, values })
 }
 
 /// `N`, `FIRST..LAST`, `FIRST..LAST:STEP` or `FIRST..LAST:xFACTOR`.
-fn values(text: &str) -> std::result::Result<Vec<usize>, String> {
+fn numbers(text: &str) -> std::result::Result<Vec<usize>, String> {
     let number = |text: &str| {
         parse_bytes(text)
             .and_then(|value| usize::try_from(value).ok())
@@ -108,7 +122,7 @@ impl Args {
 
     /// A sweep over the size needs no `--shape`, because its first value can stand in.
     fn sized_by_axis(&self) -> Option<Problem> {
-        let n = *self.vary.iter().find(|axis| axis.parameter == Parameter::Size)?.values.first()?;
+        let n = self.vary.iter().find(|axis| axis.parameter == Parameter::Size)?.values.first()?.number()?;
         Some(match self.settings.problem {
             ProblemKind::Matmul => Problem::Matmul(Shape::cube(n)),
             ProblemKind::Transpose => Problem::Transpose(Size::new(n, n)),

@@ -9,15 +9,16 @@ use tilewright_core::lab::limits;
 use tilewright_core::matrix::Size;
 use tilewright_core::schedule::Shape;
 
-use super::options::{self, CACHE_HELP, Extents};
+use super::machine::{self, CACHE_HELP};
+use super::options::{self, Extents};
 use super::output::Style;
 use super::timed::{self, TimedArgs};
 use super::{Error, Result, Stdout};
+use crate::machine::Machine;
 use crate::measure::tune::problem::{Target, TileProblem};
 use crate::measure::tune::{blocks, tiles};
 use crate::report::tune::{BlocksReport, TilesReport};
 use crate::workload::experiment::CacheSetup;
-use crate::workload::levels::Levels;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,7 +56,7 @@ pub struct Args {
     style: Style,
 
     #[arg(long, help_heading = "A simulated cache", help = CACHE_HELP)]
-    cache: Vec<Levels>,
+    cache: Vec<Machine>,
 
     /// The level whose traffic is minimised [default: 1]
     #[arg(long, help_heading = "A simulated cache", requires = "cache", value_parser = within(1, 4))]
@@ -109,13 +110,18 @@ impl Args {
         } else if self.cache.is_empty() {
             self.tune_blocks(out)
         } else {
-            let (levels, level) = (Levels::join(&self.cache)?, self.level.unwrap_or(1));
-            if level > levels.0.len() {
-                return Err(Error::new(format!("--level is {level}, but --cache gives only {}", levels.0.len())));
+            let (machine, level) = (Box::new(machine::join(&self.cache)?), self.level.unwrap_or(1));
+            if !machine.is_plain_chain() {
+                return Err(Error::new(
+                    "tune takes caches without prefetch or inclusion; try its tiles on them with `sim`",
+                ));
+            }
+            if level > machine.levels.len() {
+                return Err(Error::new(format!("--level is {level}, but --cache gives only {}", machine.levels.len())));
             }
             let word_bytes = self.word_bytes.unwrap_or(8);
-            let problem = self.tiles(Target::hardware(&levels.configs(), level - 1, word_bytes), usize::MAX)?;
-            self.tune_tiles(out, &problem, CacheSetup::Hardware { levels, word_bytes })
+            let problem = self.tiles(Target::hardware(&machine.configs(), level - 1, word_bytes), usize::MAX)?;
+            self.tune_tiles(out, &problem, CacheSetup::Hardware { machine, word_bytes })
         }
     }
 
@@ -142,7 +148,7 @@ impl Args {
         let (shape, time) =
             (self.shape.unwrap_or(LARGE_PRODUCT), self.timed.seconds.unwrap_or(Duration::from_secs(20)));
         let problem =
-            blocks::BlockProblem { engine: self.timed.engine()?, levels: Levels::host()?.configs(), shape, time };
+            blocks::BlockProblem { engine: self.timed.engine()?, levels: Machine::host().configs(), shape, time };
         let tuned = timed::with_progress(|progress| problem.tune(progress))?;
         self.style.print(out, &BlocksReport::new(shape, tuned))
     }

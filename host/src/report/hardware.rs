@@ -4,12 +4,14 @@ use serde::Serialize;
 
 use super::document::{Document, Report, Topic};
 use super::levels::{self, Breakdown, CAUSES, LevelReport};
+use super::machine::{self, MachineReport};
 use super::studies::{self, Studied};
-use crate::analysis::{Analysis, LevelAnalysis, MissClasses, level_name};
+use crate::analysis::{Analysis, LevelAnalysis, MissClasses};
+use crate::machine::Machine;
+use crate::machine::level_name;
 use crate::table::{Table, ratio, thousands};
 use crate::workload::experiment::Experiment;
 use crate::workload::hardware::HardwareRun;
-use crate::workload::levels::Levels;
 
 pub const TRAFFIC: Topic = Topic {
     heading: "Traffic",
@@ -28,7 +30,7 @@ pub struct HardwareReport<'a> {
     #[serde(skip)]
     experiment: &'a Experiment,
     #[serde(skip)]
-    pub caches: &'a Levels,
+    pub caches: &'a Machine,
     /// There is at least one.
     pub runs: Vec<RunReport<'a>>,
 }
@@ -40,6 +42,8 @@ pub struct RunReport<'a> {
     pub kernel: &'static str,
     tile: Option<String>,
     pub levels: Vec<LevelReport>,
+    #[serde(flatten)]
+    rest: MachineReport,
     #[serde(skip_serializing_if = "Option::is_none")]
     padding: Option<Padding<'a>>,
     #[serde(flatten)]
@@ -54,7 +58,7 @@ struct Padding<'a> {
 }
 
 impl<'a> HardwareReport<'a> {
-    pub fn new(experiment: &'a Experiment, caches: &'a Levels, runs: &'a [HardwareRun]) -> Self {
+    pub fn new(experiment: &'a Experiment, caches: &'a Machine, runs: &'a [HardwareRun]) -> Self {
         let report = |source @ HardwareRun { kernel, workload, analysis, padding }: &'a HardwareRun| {
             let mut levels = levels::reports(caches, analysis, Breakdown::Operands);
             for (report, level) in levels.iter_mut().zip(&analysis.levels) {
@@ -67,7 +71,8 @@ impl<'a> HardwareReport<'a> {
                 recommended: trial.helps.is_some(),
             });
             let (kernel, tile) = (kernel.name(), workload.tile_text());
-            RunReport { source, kernel, tile, levels, padding, studied: Studied::new(kernel, analysis) }
+            let rest = MachineReport::new(caches, analysis);
+            RunReport { source, kernel, tile, levels, rest, padding, studied: Studied::new(kernel, analysis) }
         };
         Self { experiment, caches, runs: runs.iter().map(report).collect() }
     }
@@ -93,7 +98,7 @@ impl<'a> HardwareReport<'a> {
 impl Report for HardwareReport<'_> {
     fn document(&self) -> Document {
         let mut document = Document::new("sim", format!("{} on simulated caches", self.experiment.problem));
-        levels::add_caches(&mut document, self.caches);
+        levels::add_machine(&mut document, self.caches);
         document.fact("elements", format!("{} bytes", self.runs[0].source.workload.word_bytes));
         levels::add_settings(&mut document, self.experiment);
         document.section(TRAFFIC).table(self.comparison());
@@ -112,6 +117,9 @@ impl Report for HardwareReport<'_> {
             section.table(causes.label_columns(2));
             self.runs.iter().filter_map(|run| advice(run.source)).for_each(|advice| section.note(advice));
         }
+        let runs =
+            self.runs.iter().map(|run| machine::Run { name: Some(run.kernel), levels: &run.levels, rest: &run.rest });
+        machine::add(&mut document, &runs.collect::<Vec<_>>());
         studies::add(&mut document, &self.runs.iter().map(|run| &run.studied).collect::<Vec<_>>());
         document
     }

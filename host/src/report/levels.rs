@@ -1,13 +1,16 @@
 //! What `sim --cache` and `replay` both report about the levels of cache.
 
 use serde::Serialize;
+use tilewright_core::cache::MemoryRegion;
 use tilewright_core::matrix::Storage;
 use tilewright_core::schedule::Order;
 
 use super::document::{Document, Topic};
-use crate::analysis::{Analysis, LevelAnalysis, RegionCounts, level_name};
+use crate::analysis::{Analysis, LevelAnalysis, RegionCounts};
+use crate::machine::level_name;
+use crate::machine::{Level, Machine};
+use crate::table::{binary_size, thousands};
 use crate::workload::experiment::Experiment;
-use crate::workload::levels::{Level, Levels};
 
 pub const CAUSES: Topic = Topic {
     heading: "Why it missed",
@@ -19,18 +22,26 @@ pub const CAUSES: Topic = Topic {
 pub struct LevelReport {
     cache: String,
     guessed: Vec<&'static str>,
-    accesses: u64,
+    pub accesses: u64,
     hits: u64,
     misses: u64,
     evictions: u64,
     bytes_in: u64,
     bytes_out: u64,
     #[serde(flatten)]
+    pub prefetches: Option<PrefetchReport>,
+    #[serde(flatten)]
     causes: Option<Causes>,
     #[serde(flatten)]
     breakdown: Option<Breakdown>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compulsory_bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct PrefetchReport {
+    pub prefetches_issued: u64,
+    pub prefetches_used: u64,
 }
 
 #[derive(Serialize)]
@@ -56,44 +67,69 @@ pub struct RegionReport {
     bytes_out: u64,
 }
 
-pub fn reports(asked: &Levels, analysis: &Analysis, breakdown: fn(Vec<RegionReport>) -> Breakdown) -> Vec<LevelReport> {
-    let region = |(name, RegionCounts { misses, bytes_in, bytes_out, .. }): (&str, _)| RegionReport {
-        name: name.into(),
-        misses,
-        bytes_in,
-        bytes_out,
-    };
-    let report = |(asked, level @ LevelAnalysis { counts, classes, .. }): (&Level, &LevelAnalysis)| LevelReport {
-        cache: level.config.to_string(),
-        guessed: guessed(asked),
-        accesses: counts.accesses,
-        hits: counts.hits,
-        misses: counts.misses,
-        evictions: counts.evictions,
-        bytes_in: counts.bytes_in,
-        bytes_out: counts.bytes_out,
-        causes: classes.map(|of| Causes { compulsory: of.compulsory, capacity: of.capacity, conflict: of.conflict }),
-        breakdown: (!analysis.regions.is_empty())
-            .then(|| breakdown(analysis.named_regions(level).map(region).collect())),
-        compulsory_bytes: None,
-    };
-    asked.0.iter().zip(&analysis.levels).map(report).collect()
+type Breaker = fn(Vec<RegionReport>) -> Breakdown;
+
+impl LevelReport {
+    pub fn new(asked: &Level, level: &LevelAnalysis, analysis: &Analysis, breakdown: Breaker) -> Self {
+        let LevelAnalysis { counts, classes, prefetches, .. } = level;
+        let regions = analysis.named_regions(level).map(|(name, RegionCounts { misses, bytes_in, bytes_out, .. })| {
+            RegionReport { name: name.into(), misses, bytes_in, bytes_out }
+        });
+        Self {
+            cache: asked.to_string(),
+            guessed: guessed(asked),
+            accesses: counts.accesses,
+            hits: counts.hits,
+            misses: counts.misses,
+            evictions: counts.evictions,
+            bytes_in: counts.bytes_in,
+            bytes_out: counts.bytes_out,
+            prefetches: prefetches.map(|it| PrefetchReport { prefetches_issued: it.issued, prefetches_used: it.used }),
+            causes: classes.map(|of| Causes {
+                compulsory: of.compulsory,
+                capacity: of.capacity,
+                conflict: of.conflict,
+            }),
+            breakdown: (!analysis.regions.is_empty()).then(|| breakdown(regions.collect())),
+            compulsory_bytes: None,
+        }
+    }
 }
 
-fn guessed(level: &Level) -> Vec<&'static str> {
+pub fn reports(machine: &Machine, analysis: &Analysis, breakdown: Breaker) -> Vec<LevelReport> {
+    let levels = machine.levels.iter().zip(&analysis.levels);
+    levels.map(|(asked, level)| LevelReport::new(asked, level, analysis, breakdown)).collect()
+}
+
+pub fn guessed(level: &Level) -> Vec<&'static str> {
     level.guessed.iter().map(|field| field.name()).collect()
 }
 
-/// States each level's geometry and policies, and which of them are guesses.
-pub fn add_caches(document: &mut Document, levels: &Levels) {
-    for (depth, level) in levels.0.iter().enumerate() {
-        let note = if level.guessed.is_empty() {
-            String::new()
-        } else {
-            format!("  (guessed: {})", guessed(level).join(", "))
-        };
-        document.fact(level_name(depth), format!("{}{note}", level.config));
+/// States each part of the machine, and which fields are guesses.
+pub fn add_machine(document: &mut Document, machine: &Machine) {
+    let levels = machine.levels.iter().enumerate().map(|(depth, level)| (level_name(depth), level));
+    let instructions = machine.instruction_cache.iter().map(|level| (Machine::INSTRUCTION_CACHE.into(), level));
+    for (name, level) in instructions.chain(levels) {
+        let guesses = Some(guessed(level).join(", ")).filter(|guesses| !guesses.is_empty());
+        document.fact(name, format!("{level}{}", guesses.map_or(String::new(), |it| format!("  (guessed: {it})"))));
     }
+    for (depth, tlb) in machine.tlbs.iter().enumerate() {
+        document.fact(tlb_name(depth), tlb.to_string());
+    }
+    for MemoryRegion { name, address, bytes, caching, miss_cycles, write_cycles, .. } in &machine.memory {
+        let (bytes, kind) = (binary_size(*bytes), caching.name());
+        document.fact(name, format!("{bytes} at {address:#x}, {kind}, miss={miss_cycles}, write={write_cycles}"));
+    }
+    if machine.memory_latency > 0 {
+        document.fact("memory", format!("latency={}", machine.memory_latency));
+    }
+    if machine.warm_up > 0 {
+        document.fact("warm-up", format!("{} accesses, which are not counted", thousands(machine.warm_up)));
+    }
+}
+
+pub fn tlb_name(depth: usize) -> String {
+    format!("TLB {}", depth + 1)
 }
 
 /// States the storage and the order of the tiles, which every kernel of an experiment shares.

@@ -4,10 +4,11 @@ use serde::Serialize;
 
 use super::document::{Document, Report, Topic};
 use super::levels::{self, Breakdown, LevelReport};
+use super::machine::{self, MachineReport};
 use super::studies::{self, Studied};
 use crate::analysis::Analysis;
+use crate::machine::Machine;
 use crate::table::thousands;
-use crate::workload::levels::Levels;
 
 const COUNTS: Topic =
     Topic { heading: "Counts", lead: "Bytes in and out are what a level reads from the level below and writes to it." };
@@ -22,12 +23,14 @@ pub struct ReplayReport<'a> {
     #[serde(skip)]
     pub name: &'a str,
     #[serde(skip)]
-    pub caches: &'a Levels,
+    pub caches: &'a Machine,
     #[serde(skip)]
     pub analysis: &'a Analysis,
     #[serde(flatten)]
     trace: TraceCounts,
     levels: Vec<LevelReport>,
+    #[serde(flatten)]
+    rest: MachineReport,
     #[serde(flatten)]
     pub studied: Studied<'a>,
 }
@@ -41,9 +44,17 @@ pub struct TraceCounts {
 }
 
 impl<'a> ReplayReport<'a> {
-    pub fn new(name: &'a str, trace: TraceCounts, caches: &'a Levels, analysis: &'a Analysis) -> Self {
+    pub fn new(name: &'a str, trace: TraceCounts, caches: &'a Machine, analysis: &'a Analysis) -> Self {
         let levels = levels::reports(caches, analysis, Breakdown::Regions);
-        Self { name, caches, analysis, trace, levels, studied: Studied::new("trace", analysis) }
+        Self {
+            name,
+            caches,
+            analysis,
+            trace,
+            levels,
+            rest: MachineReport::new(caches, analysis),
+            studied: Studied::new("trace", analysis),
+        }
     }
 }
 
@@ -53,16 +64,17 @@ impl Report for ReplayReport<'_> {
         document.fact("records", thousands(trace.records));
         if trace.fetches_left_out > 0 {
             let fetches = thousands(trace.fetches_left_out);
-            document.fact("left out", format!("{fetches} instruction fetches (--fetches counts them)"));
+            document.fact("left out", format!("{fetches} instruction fetches (--icache or --fetches counts them)"));
         }
         if trace.lines_skipped > 0 {
             document.fact("skipped", format!("{} lines of other output", thousands(trace.lines_skipped)));
         }
-        levels::add_caches(&mut document, self.caches);
+        levels::add_machine(&mut document, self.caches);
         document.section(COUNTS).table(self.analysis.counts_table());
         if !self.analysis.regions.is_empty() {
             document.section(REGIONS).table(self.analysis.regions_table());
         }
+        machine::add(&mut document, &[machine::Run { name: None, levels: &self.levels, rest: &self.rest }]);
         studies::add(&mut document, &[&self.studied]);
         document
     }

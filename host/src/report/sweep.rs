@@ -1,16 +1,17 @@
 //! The result of `sweep`, which has a row for each point of the grid, kernel and level.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use serde::{Serialize, Serializer};
-use serde_json::Value;
+use serde_json::Value as Json;
 
 use super::document::{Document, Report, Topic};
 use super::levels;
-use crate::analysis::level_name;
+use crate::machine::level_name;
 use crate::table::{Table, ratio, thousands};
 use crate::workload::experiment::{CacheSetup, Experiment};
-use crate::workload::sweep::{Axis, Cost, Parameter, Point};
+use crate::workload::sweep::{Axis, Cost, Parameter, Point, Value};
 
 pub const POINTS: Topic = Topic {
     heading: "Traffic and misses",
@@ -28,6 +29,8 @@ pub struct SweepReport<'a> {
     #[serde(skip)]
     pub points: &'a [Point],
     rows: Vec<Row<'a>>,
+    /// The index of the row that moves the fewest words, for each level and each size of the problem.
+    best: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +55,7 @@ struct Row<'a> {
 /// The value of each varied parameter, under the parameter's name.
 struct Settings<'a> {
     axes: &'a [Axis],
-    values: &'a [usize],
+    values: &'a [Value],
 }
 
 impl Serialize for Settings<'_> {
@@ -77,7 +80,19 @@ impl<'a> SweepReport<'a> {
                 io_bound_words: traffic.io_bound_words,
             })
         });
-        Self { experiment, axes, points, rows: rows.collect() }
+        let rows: Vec<Row<'_>> = rows.collect();
+        let size_axis = axes.iter().position(|axis| axis.parameter == Parameter::Size);
+        let mut best = BTreeMap::new();
+        for (index, row) in rows.iter().enumerate() {
+            let size = size_axis.and_then(|axis| row.settings.values[axis].number());
+            let so_far = best.entry((size, row.level)).or_insert(index);
+            if (row.words, row.misses) < (rows[*so_far].words, rows[*so_far].misses) {
+                *so_far = index;
+            }
+        }
+        let mut best: Vec<usize> = best.into_values().collect();
+        best.sort_unstable();
+        Self { experiment, axes, points, rows, best }
     }
 
     pub fn varies(&self, parameter: Parameter) -> bool {
@@ -94,13 +109,13 @@ impl<'a> SweepReport<'a> {
     pub fn write_csv(&self, out: &mut impl Write) -> csv::Result<()> {
         let mut writer = csv::Writer::from_writer(out);
         for (index, row) in self.rows.iter().enumerate() {
-            let Ok(Value::Object(cells)) = serde_json::to_value(row) else { unreachable!("a row is a struct") };
+            let Ok(Json::Object(cells)) = serde_json::to_value(row) else { unreachable!("a row is a struct") };
             if index == 0 {
                 writer.write_record(cells.keys())?;
             }
             writer.write_record(cells.into_values().map(|cell| match cell {
-                Value::Null => String::new(),
-                Value::String(text) => text,
+                Json::Null => String::new(),
+                Json::String(text) => text,
                 number => number.to_string(),
             }))?;
         }
@@ -112,9 +127,11 @@ impl<'a> SweepReport<'a> {
         let header = header.chain(["kernel", "kernel's tile", "level", "accesses", "misses"]);
         let header =
             header.chain(first.optimal_misses.map(|_| "optimal")).chain(["words moved", "compulsory", "ratio"]);
-        let mut table = Table::new(header.chain(first.io_bound_words.iter().flat_map(|_| ["I/O bound", "ratio"])));
-        for row in &self.rows {
-            let mut cells: Vec<String> = row.settings.values.iter().map(|&value| thousands(value as u64)).collect();
+        let header = header.chain(first.io_bound_words.iter().flat_map(|_| ["I/O bound", "ratio"]));
+        let mut table = Table::new(header.chain([""])).trailing_labels(1);
+        for (index, row) in self.rows.iter().enumerate() {
+            let text = |value: &Value| value.number().map_or_else(|| value.to_string(), |it| thousands(it as u64));
+            let mut cells: Vec<String> = row.settings.values.iter().map(text).collect();
             cells.extend([row.kernel.into(), row.kernel_tile.unwrap_or("-").into(), level_name(row.level - 1)]);
             cells.extend([row.accesses, row.misses].map(thousands));
             cells.extend(row.optimal_misses.map(|misses| misses.map_or("-".into(), thousands)));
@@ -122,6 +139,7 @@ impl<'a> SweepReport<'a> {
             for bound in [row.compulsory_words].into_iter().chain(row.io_bound_words) {
                 cells.extend([thousands(bound), ratio(row.words, bound)]);
             }
+            cells.push(if self.best.binary_search(&index).is_ok() { "← best".into() } else { String::new() });
             table.row(cells);
         }
         table.label_columns(self.axes.len() + 3)
@@ -132,15 +150,15 @@ impl Report for SweepReport<'_> {
     fn document(&self) -> Document {
         let names: Vec<&str> = self.axes.iter().map(|axis| axis.parameter.name()).collect();
         let mut document = Document::new("sweep", format!("{} by {}", self.subject(), names.join(" and ")));
-        match &self.experiment.machine {
+        match &self.experiment.caches {
             CacheSetup::Laboratory { line_words, frames } => {
                 let frames = if self.varies(Parameter::Frames) { "lines".into() } else { format!("{frames} frames") };
                 document.fact("laboratory", format!("{frames} of {line_words} words"));
             }
-            CacheSetup::Hardware { levels, word_bytes } => {
-                levels::add_caches(&mut document, levels);
-                if self.varies(Parameter::Capacity) {
-                    document.fact("capacity", "replaces L1's size");
+            CacheSetup::Hardware { machine, word_bytes } => {
+                levels::add_machine(&mut document, machine);
+                for axis in self.axes.iter().filter(|axis| axis.parameter.is_of_hardware()) {
+                    document.fact(axis.parameter.name(), "varies, in place of L1's own");
                 }
                 document.fact("words", format!("{word_bytes} bytes"));
             }
@@ -149,6 +167,7 @@ impl Report for SweepReport<'_> {
         if let Some(first) = self.rows.first() {
             let section = document.section(POINTS);
             section.table(self.table(first));
+            section.note("The best point moves the fewest words. There is one for each level and each problem size.");
             if first.io_bound_words.is_some() {
                 section.note("The I/O bound is 2·rows·inner·cols/√M, the leading term of the lower bound for a cache of M words.");
             }

@@ -96,8 +96,8 @@ impl Report for TilesReport {
             CacheSetup::Laboratory { line_words, frames } => {
                 document.fact("laboratory", format!("{frames} frames of {line_words} words"));
             }
-            CacheSetup::Hardware { levels, word_bytes } => {
-                levels::add_caches(&mut document, levels);
+            CacheSetup::Hardware { machine, word_bytes } => {
+                levels::add_machine(&mut document, machine);
                 document.fact(
                     "traffic",
                     format!("words of {word_bytes} bytes between L{} and what is below it", self.level),

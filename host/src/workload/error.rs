@@ -4,8 +4,7 @@ use tilewright_core::ShapeError;
 use tilewright_core::lab::LabError;
 
 use super::job::Problem;
-use super::levels;
-use crate::analysis;
+use crate::{analysis, machine};
 
 /// The cause, worded for the user of the command.
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +18,7 @@ pub enum Error {
     #[error(transparent)]
     Analysis(#[from] analysis::Error),
     #[error(transparent)]
-    Levels(#[from] levels::Error),
+    Machine(#[from] machine::Error),
     #[error("{kernel} is not a kernel of {problem}; choose from {choices}")]
     WrongKernel { kernel: &'static str, problem: &'static str, choices: String },
     #[error("{0}")]

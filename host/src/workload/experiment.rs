@@ -11,7 +11,7 @@ use super::error::Error;
 use super::hardware::Workload;
 use super::job::{Job, Kernel, Problem, Product, Visit};
 use super::laboratory::{Inputs, LabJob};
-use super::levels::Levels;
+use crate::machine::Machine;
 use tilewright_gemm::Engine;
 
 /// A leaf this small fits in any cache, so `recursive` doesn't need to know the cache's size.
@@ -21,7 +21,7 @@ const DEFAULT_PRODUCT_LEAF: usize = 4;
 #[derive(Clone, Debug)]
 pub enum CacheSetup {
     Laboratory { line_words: usize, frames: usize },
-    Hardware { levels: Levels, word_bytes: u32 },
+    Hardware { machine: Box<Machine>, word_bytes: u32 },
 }
 
 /// How the matrices are stored.
@@ -46,7 +46,7 @@ impl LayoutKind {
 #[derive(Clone, Debug)]
 pub struct Experiment {
     pub problem: Problem,
-    pub machine: CacheSetup,
+    pub caches: CacheSetup,
     /// Nested tile sizes, outermost first. If there are none, one is chosen to suit the cache.
     pub tiles: Vec<Shape>,
     /// The loop order for each of `tiles`. If there are too few, the last is repeated.
@@ -61,7 +61,7 @@ pub struct Experiment {
 /// A kernel ready to run.
 pub enum Prepared {
     Laboratory(LabJob),
-    Hardware(Workload, Levels),
+    Hardware(Workload, Box<Machine>),
 }
 
 impl Experiment {
@@ -69,13 +69,13 @@ impl Experiment {
     pub fn prepare(&self, kernel: Kernel) -> Result<Prepared, Error> {
         self.check()?;
         let (job, storage) = (self.job(kernel)?, self.storage());
-        Ok(match &self.machine {
+        Ok(match &self.caches {
             &CacheSetup::Laboratory { line_words, frames } => {
                 let setup = Setup::new(line_words, frames).with_storage(storage);
                 Prepared::Laboratory(LabJob { job, setup, inputs: Inputs::generated(self.problem) })
             }
-            CacheSetup::Hardware { levels, word_bytes } => {
-                Prepared::Hardware(Workload { job, storage, word_bytes: *word_bytes }, levels.clone())
+            CacheSetup::Hardware { machine, word_bytes } => {
+                Prepared::Hardware(Workload { job, storage, word_bytes: *word_bytes }, machine.clone())
             }
         })
     }
@@ -84,7 +84,7 @@ impl Experiment {
     pub fn check(&self) -> Result<(), Error> {
         let sides = |shape: Shape| [shape.rows, shape.inner, shape.cols];
         let mut extents = self.tiles.iter().copied().flat_map(sides).chain(self.leaf);
-        let CacheSetup::Laboratory { line_words, frames } = self.machine else {
+        let CacheSetup::Laboratory { line_words, frames } = self.caches else {
             return if extents.any(|extent| extent == 0) { Err(ShapeError::ZeroExtent.into()) } else { Ok(()) };
         };
         let limit = if matches!(self.problem, Problem::AxpyDot(_)) { limits::LENGTH } else { limits::DIMENSION };
@@ -148,10 +148,10 @@ impl Experiment {
     /// The largest T for which three T×T tiles fill at most 80% of the first level, rounded down to whole lines.
     /// If that is less than a line, T is a third of the lines, since each row of a tile still occupies a whole line.
     fn default_tile(&self) -> usize {
-        let (line_words, lines) = match &self.machine {
+        let (line_words, lines) = match &self.caches {
             &CacheSetup::Laboratory { line_words, frames } => (line_words, frames),
-            CacheSetup::Hardware { levels, word_bytes } => {
-                let first = levels.0[0].config;
+            CacheSetup::Hardware { machine, word_bytes } => {
+                let first = machine.levels[0].config;
                 (first.line_bytes().div_ceil((*word_bytes).into()) as usize, first.lines())
             }
         };

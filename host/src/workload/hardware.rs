@@ -11,6 +11,7 @@ use super::addresses::{Arrangement, Array, PlacedJob, Word};
 use super::error::Error;
 use super::job::{Job, Kernel, WordTraffic};
 use crate::analysis::{self, Analysis, LevelAnalysis, Optimal, Recorder, Simulation, Study};
+use crate::machine::Machine;
 
 /// This admits a product of 7000³, which takes hours to simulate.
 pub const MAX_ACCESSES: f64 = 1.1e12;
@@ -80,10 +81,10 @@ impl Workload {
     }
 
     /// Simulates the whole job. The analysis has a region for each operand, and then for each packing buffer.
-    pub fn simulate(&self, levels: &[CacheConfig], studies: &[Study]) -> Result<Analysis, Error> {
+    pub fn simulate(&self, machine: &Machine, studies: &[Study]) -> Result<Analysis, Error> {
         self.check(studies)?;
-        let mut simulation = studies.iter().copied().fold(Simulation::new(levels)?, Simulation::with);
-        let placed = self.place(levels)?;
+        let mut simulation = studies.iter().copied().fold(Simulation::on(machine.clone())?, Simulation::with);
+        let placed = self.place(&machine.configs())?;
         placed.name_regions(&mut simulation)?;
         let mut tracer = simulation.start()?;
         placed.simulate(placed.shape(), &mut tracer)?;
@@ -106,13 +107,12 @@ impl Workload {
 
     /// Runs again with one more line of the first level after each row. Returns `None` for tiled
     /// storage, which has no rows to pad.
-    pub fn try_padding(&self, unpadded: &Analysis) -> Result<Option<PaddingTrial>, Error> {
-        let levels: Vec<CacheConfig> = unpadded.levels.iter().map(|level| level.config).collect();
+    pub fn try_padding(&self, machine: &Machine, unpadded: &Analysis) -> Result<Option<PaddingTrial>, Error> {
         let mut padded = self.clone();
         let (Storage::RowMajor { pad } | Storage::ColMajor { pad }) = &mut padded.storage else { return Ok(None) };
-        *pad += self.line_words(levels[0]);
+        *pad += self.line_words(machine.levels[0].config);
         let pad = *pad;
-        let misses: Vec<u64> = padded.simulate(&levels, &[])?.levels.iter().map(|level| level.counts.misses).collect();
+        let misses: Vec<u64> = padded.simulate(machine, &[])?.levels.iter().map(|level| level.counts.misses).collect();
         let cuts_a_fifth = |(before, &after): (&LevelAnalysis, &u64)| {
             after < before.counts.misses && 5 * after <= 4 * before.counts.misses
         };

@@ -10,7 +10,6 @@ pub mod experiment;
 pub mod hardware;
 pub mod job;
 pub mod laboratory;
-pub mod levels;
 pub mod sweep;
 
 pub use error::Error;

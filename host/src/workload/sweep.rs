@@ -1,12 +1,17 @@
 //! Runs the same kernels over a grid of parameters.
 
+use std::fmt;
+
 use rayon::prelude::*;
+use serde::{Serialize, Serializer};
+use tilewright_core::cache::{CacheConfig, Replacement, Ways};
 use tilewright_core::schedule::Shape;
 
 use super::error::Error;
 use super::experiment::{CacheSetup, Experiment, Prepared};
 use super::job::{Kernel, WordTraffic};
 use crate::analysis::Study;
+use crate::machine;
 
 pub const MAX_POINTS: usize = 100_000;
 
@@ -15,6 +20,9 @@ pub const MAX_POINTS: usize = 100_000;
 pub enum Parameter {
     Frames,
     Capacity,
+    Ways,
+    Line,
+    Policy,
     Tile,
     Pad,
     Size,
@@ -25,43 +33,119 @@ impl Parameter {
         match self {
             Self::Frames => "frames",
             Self::Capacity => "capacity",
+            Self::Ways => "ways",
+            Self::Line => "line",
+            Self::Policy => "policy",
             Self::Tile => "tile",
             Self::Pad => "pad",
             Self::Size => "size",
         }
     }
 
-    fn set(self, experiment: &mut Experiment, value: usize) -> Result<(), Error> {
-        match (self, &mut experiment.machine) {
-            (Self::Frames, CacheSetup::Laboratory { frames, .. }) => *frames = value,
-            (Self::Frames, _) => {
-                return Err(Error::Sweep("frames belong to the laboratory; with --cache, vary capacity"));
-            }
-            (Self::Capacity, CacheSetup::Hardware { levels, .. }) => levels.0[0] = levels.0[0].resized(value as u64)?,
-            (Self::Capacity, _) => return Err(Error::Sweep("capacity needs --cache; in the laboratory, vary frames")),
-            (Self::Tile, _) => {
-                experiment.tiles.pop();
-                experiment.tiles.push(Shape::cube(value));
-            }
-            (Self::Pad, _) => experiment.pad = value,
-            (Self::Size, _) => experiment.problem = experiment.problem.resized(value),
-        }
-        Ok(())
+    /// Whether it belongs to the first level of `--cache`.
+    pub fn is_of_hardware(self) -> bool {
+        matches!(self, Self::Capacity | Self::Ways | Self::Line | Self::Policy)
     }
 }
 
-/// A parameter and the values that it takes.
+/// One value of a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Value {
+    Number(usize),
+    /// As many ways as there are lines.
+    Full,
+    Policy(Replacement),
+}
+
+impl Value {
+    pub const POLICIES: [Self; 4] = [
+        Self::Policy(Replacement::Lru),
+        Self::Policy(Replacement::Fifo),
+        Self::Policy(Replacement::Plru),
+        Self::Policy(Replacement::Random { seed: 0 }),
+    ];
+
+    pub fn number(self) -> Option<usize> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Number(number) => return number.fmt(f),
+            Self::Full => "full",
+            Self::Policy(Replacement::Lru) => "lru",
+            Self::Policy(Replacement::Fifo) => "fifo",
+            Self::Policy(Replacement::Plru) => "plru",
+            Self::Policy(_) => "random",
+        })
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if let Self::Number(number) = self { number.serialize(serializer) } else { serializer.collect_str(self) }
+    }
+}
+
+/// A parameter and the values that it takes. `Full` is only for ways, and a policy takes only policies.
 #[derive(Clone, Debug)]
 pub struct Axis {
     pub parameter: Parameter,
-    pub values: Vec<usize>,
+    pub values: Vec<Value>,
+}
+
+/// The experiment at one point of the grid.
+fn varied(experiment: &Experiment, axes: &[Axis], values: &[Value]) -> Result<Experiment, Error> {
+    let mut experiment = experiment.clone();
+    let value = |parameter| axes.iter().position(|axis| axis.parameter == parameter).map(|index| values[index]);
+    let number = |parameter| value(parameter)?.number();
+    if let Some(side) = number(Parameter::Tile) {
+        experiment.tiles.pop();
+        experiment.tiles.push(Shape::cube(side));
+    }
+    experiment.pad = number(Parameter::Pad).unwrap_or(experiment.pad);
+    experiment.problem = number(Parameter::Size).map_or(experiment.problem, |size| experiment.problem.resized(size));
+    match &mut experiment.caches {
+        CacheSetup::Laboratory { .. } if value(Parameter::Capacity).is_some() => {
+            return Err(Error::Sweep("capacity needs --cache; in the laboratory, vary frames"));
+        }
+        CacheSetup::Laboratory { .. } if axes.iter().any(|axis| axis.parameter.is_of_hardware()) => {
+            return Err(Error::Sweep("ways, line and policy need --cache"));
+        }
+        CacheSetup::Laboratory { frames, .. } => *frames = number(Parameter::Frames).unwrap_or(*frames),
+        CacheSetup::Hardware { .. } if value(Parameter::Frames).is_some() => {
+            return Err(Error::Sweep("frames belong to the laboratory; with --cache, vary capacity"));
+        }
+        CacheSetup::Hardware { machine, .. } => {
+            // The geometry changes in one step, because a cache with only some of the changes may not exist.
+            let first = &mut machine.levels[0];
+            let ways = match value(Parameter::Ways) {
+                Some(Value::Number(ways)) => Ways::Count(ways as u64),
+                None if !first.has_full_ways => Ways::Count(first.config.ways() as u64),
+                _ => Ways::Full,
+            };
+            let mut policies = first.config.policies();
+            if let Some(Value::Policy(replacement)) = value(Parameter::Policy) {
+                let keeps_seed = std::mem::discriminant(&replacement) == std::mem::discriminant(&policies.replacement);
+                policies.replacement = if keeps_seed { policies.replacement } else { replacement };
+            }
+            let size = number(Parameter::Capacity).map_or(first.config.size(), |size| size as u64);
+            let line = number(Parameter::Line).map_or(first.config.line_bytes(), |line| line as u64);
+            let config = CacheConfig::new(size, ways, line).and_then(|config| config.with_policies(policies));
+            first.config = config.map_err(machine::Error::from)?;
+            machine.check()?;
+        }
+    }
+    Ok(experiment)
 }
 
 /// One kernel at one point of the grid.
 #[derive(Clone, Debug)]
 pub struct Point {
     /// A value for each axis.
-    pub values: Vec<usize>,
+    pub values: Vec<Value>,
     pub kernel: Kernel,
     pub tile: Option<String>,
     /// The cost at each cache level, nearest first. The laboratory has one level.
@@ -84,7 +168,7 @@ pub struct Sweep {
 }
 
 struct Run {
-    values: Vec<usize>,
+    values: Vec<Value>,
     kernel: Kernel,
     experiment: Experiment,
 }
@@ -106,8 +190,7 @@ impl Sweep {
         });
         let mut runs = Vec::with_capacity(points);
         for values in grid {
-            let mut experiment = experiment.clone();
-            axes.iter().zip(&values).try_for_each(|(axis, &value)| axis.parameter.set(&mut experiment, value))?;
+            let experiment = varied(experiment, axes, &values)?;
             for &kernel in kernels {
                 if let Prepared::Hardware(workload, _) = experiment.prepare(kernel)? {
                     workload.check(&studies)?;
@@ -138,8 +221,8 @@ impl Run {
                     Cost { accesses: counters.accesses, misses: counters.misses(), traffic: lab.traffic(counters) };
                 (lab.job, vec![cost], outcome.optimal_misses)
             }
-            Prepared::Hardware(workload, levels) => {
-                let analysis = workload.simulate(&levels.configs(), studies)?;
+            Prepared::Hardware(workload, machine) => {
+                let analysis = workload.simulate(&machine, studies)?;
                 let costs = analysis.levels.iter().map(|level| Cost {
                     accesses: level.counts.accesses,
                     misses: level.counts.misses,

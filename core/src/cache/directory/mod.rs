@@ -9,28 +9,33 @@ mod table;
 
 use core::ops::RangeInclusive;
 
-pub(super) use rings::Rings;
+pub use rings::Rings;
 pub(super) use stacks::{Stacks, Tag};
 pub use table::Slot;
 use table::Table;
 
 use super::{CacheConfig, Resident};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum OnMiss {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnMiss {
     /// Give the line a frame: the lowest free way, or else a victim's.
     Fill,
     Leave,
 }
 
 /// What an access asks of the directory.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Intent {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Intent {
     pub dirty: bool,
     pub on_miss: OnMiss,
 }
 
-pub(super) enum Found {
+impl Intent {
+    pub const LOAD: Self = Self { dirty: false, on_miss: OnMiss::Fill };
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Found {
     /// The line as the access has left it.
     Hit(Resident),
     Filled {
@@ -40,7 +45,7 @@ pub(super) enum Found {
     Absent,
 }
 
-pub(super) trait Directory {
+pub trait Directory {
     /// Looks a line up, and updates the replacement state.
     fn access(&mut self, line: u64, intent: Intent) -> Found;
 

@@ -6,15 +6,28 @@ use core::ops::RangeInclusive;
 
 use super::table::{NONE, Slot, Table};
 use super::{Directory, Found, Intent, OnMiss, Resident};
+use crate::cache::CacheConfig;
 use crate::cache::policy::{Replacement, draw};
 
-pub(in crate::cache) struct Rings<'s> {
+pub struct Rings<'s> {
     table: Table<'s>,
     /// For `Random`, the seed is the generator's current state.
     replacement: Replacement,
 }
 
+impl core::fmt::Debug for Rings<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_list().entries(self.residents()).finish()
+    }
+}
+
 impl<'s> Rings<'s> {
+    /// `None` if there are too few slots.
+    #[inline]
+    pub fn for_config(config: &CacheConfig, slots: &'s mut [Slot]) -> Option<Self> {
+        Self::new(slots, config.sets, config.ways, config.policies.replacement)
+    }
+
     /// `None` if there are too few slots, no frames, or no tree that fits the ways.
     #[inline]
     pub fn new(slots: &'s mut [Slot], sets: u32, ways: u32, replacement: Replacement) -> Option<Self> {
@@ -23,6 +36,7 @@ impl<'s> Rings<'s> {
     }
 
     /// Looks a line up without changing the replacement state.
+    #[inline]
     pub fn find(&self, line: u64) -> Option<Resident> {
         self.search(line).map(|frame| self.table.resident(frame))
     }
@@ -31,6 +45,15 @@ impl<'s> Rings<'s> {
     pub fn residents(&self) -> impl Iterator<Item = Resident> {
         let mut cursor = Cursor::start(&self.table);
         core::iter::from_fn(move || cursor.advance(&self.table).map(|frame| self.table.resident(frame)))
+    }
+
+    /// The lines of the set with this number, oldest first.
+    pub fn residents_of_set(&self, number: u32) -> impl Iterator<Item = Resident> {
+        let set = self.table.set_of(number.into());
+        let newest = self.table[set].newest;
+        let oldest = self.table.get(newest).map(|newest| newest.newer);
+        let frames = core::iter::successors(oldest, move |&frame| (frame != newest).then(|| self.table[frame].newer));
+        frames.map(|frame| self.table.resident(frame))
     }
 
     #[inline(always)]

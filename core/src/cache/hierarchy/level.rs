@@ -1,7 +1,7 @@
 //! One level of cache in terms of byte addresses, and the traffic that it sends to the next level.
 
 use super::probe::{Direction, Probe, Scope};
-use crate::cache::directory::{Directory, Fastest, Found};
+use crate::cache::directory::{Directory, Fastest, Found, Intent};
 use crate::cache::engine::{Coverage, Engine, Outcome};
 use crate::cache::{CacheConfig, Maintenance, Slot};
 use crate::memory::AccessKind;
@@ -98,7 +98,7 @@ impl<'s> Level<'s> {
     /// Makes a resident line the newest, without counting an access.
     #[inline(never)]
     pub fn refresh(&mut self, address: u64) {
-        self.engine.directory.access(address >> self.line_shift, self.engine.intent(AccessKind::Load));
+        self.engine.directory.access(address >> self.line_shift, Intent::LOAD);
     }
 
     #[inline(always)]

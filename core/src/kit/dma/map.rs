@@ -4,34 +4,8 @@ use core::ops::Range;
 
 use heapless::VecView;
 
+use crate::cache::Caching;
 use crate::kit::{Extent, KitError};
-
-/// How a region of memory is cached, as the MPU sets it.
-///
-/// ```
-/// use tilewright_core::kit::{Caching, DmaRig, Locate};
-/// use tilewright_core::memory::Memory;
-///
-/// let mut rig = DmaRig::<2>::new();
-/// let model = rig.start();
-/// let mut tx = model.buffer_in::<u8>(Caching::Uncached, "tx", 0x3000_0000, 32)?;
-/// model.cpu().store(&mut tx, 0, 7);
-/// model.dma().read(tx.extent(), &mut [0_u8; 32])?; // Uncached memory needs no clean.
-/// model.report().assert_no_hazards();
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum Caching {
-    /// A store stays in the cache until its line is cleaned or evicted.
-    #[default]
-    WriteBack,
-    /// A store reaches memory at once. Loads are cached, so they can still be stale.
-    WriteThrough,
-    /// Nothing is cached, as in non-cacheable or tightly coupled memory.
-    Uncached,
-}
 
 pub(super) struct Line {
     address: usize,

@@ -16,12 +16,12 @@ mod word;
 use core::cell::RefCell;
 use core::fmt;
 
+pub use crate::cache::Caching;
 use bus::SystemBus;
 use checker::{ByteState, Checker, LineState, Role};
 pub use cpu::Cpu;
 use hardware::{Adversary, Hardware, Timing};
 pub use hazard::{Hazard, HazardKind, Operation};
-pub use map::Caching;
 use map::{Line, Map};
 pub use port::{DmaPort, DmaRead, DmaWrite};
 pub use report::Report;
@@ -162,6 +162,8 @@ impl DmaModel<'_> {
             return Err(KitError::Misaligned { buffer: name, element_bytes });
         }
         let bytes = len.checked_mul(element_bytes).ok_or(KitError::AddressOverflow(name))?;
+        // For coherence, all memory that isn't cached is alike.
+        let caching = if caching.is_cached() { caching } else { Caching::Uncached };
         self.bus.borrow_mut().declare(name, Extent::new(address, bytes), caching)?;
         Ok(Span::new(address / element_bytes, len))
     }

@@ -23,6 +23,8 @@ pub enum Metric {
     WriteBacks,
     /// [`Cost::transfers`].
     Transfers,
+    /// [`Cost::estimated_stall_cycles`].
+    EstimatedStallCycles,
 }
 
 impl Metric {
@@ -32,6 +34,7 @@ impl Metric {
             Self::Misses => cost.misses,
             Self::WriteBacks => cost.write_backs,
             Self::Transfers => cost.transfers(),
+            Self::EstimatedStallCycles => cost.estimated_stall_cycles,
         }
     }
 }
@@ -43,6 +46,7 @@ impl fmt::Display for Metric {
             Self::Misses => "misses",
             Self::WriteBacks => "write-backs",
             Self::Transfers => "transfers",
+            Self::EstimatedStallCycles => "estimated stall cycles",
         })
     }
 }
@@ -97,6 +101,11 @@ impl Budget {
     /// At most `limit` transfers to and from memory.
     pub const fn transfers(limit: u64) -> Self {
         Self::new(Metric::Transfers, limit)
+    }
+
+    /// At most `limit` estimated stall cycles. The meter needs a [memory map](super::Meter::with_map) for this.
+    pub const fn estimated_stall_cycles(limit: u64) -> Self {
+        Self::new(Metric::EstimatedStallCycles, limit)
     }
 
     /// The same limit, on the buffer with this name alone.
@@ -177,6 +186,8 @@ pub enum BudgetError {
     Overspent(Overspend),
     /// It names this buffer, which was never placed.
     UnknownBuffer(&'static str),
+    /// The budget is for stall cycles, but the meter had no memory map to estimate them from.
+    NoMemoryMap,
 }
 
 impl fmt::Display for BudgetError {
@@ -184,6 +195,7 @@ impl fmt::Display for BudgetError {
         match self {
             Self::Overspent(overspend) => write!(f, "{overspend}"),
             Self::UnknownBuffer(name) => write!(f, "a budget names `{name}`, but no such buffer was placed"),
+            Self::NoMemoryMap => f.write_str("a budget of stall cycles needs a meter with a memory map"),
         }
     }
 }

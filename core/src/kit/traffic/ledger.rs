@@ -1,11 +1,12 @@
-//! Attributes each miss, fetch and write-back to a buffer.
+//! Attributes each miss, fetch and write-back to a buffer, and prices it by the memory map.
 
 use core::mem;
 
 use heapless::VecView;
 
 use super::Cost;
-use crate::cache::{Direction, Lookup, Probe};
+use crate::cache::internals::Outcome;
+use crate::cache::{Caching, Lookup, MemoryMap};
 use crate::kit::Extent;
 use crate::kit::declared::Declared;
 use crate::memory::AccessKind;
@@ -29,15 +30,14 @@ impl Declared<Account> {
 pub(super) struct Ledger<'r> {
     pub accounts: &'r mut VecView<Declared<Account>>,
     pub total: Cost,
+    pub map: Option<MemoryMap<'r>>,
     line_bytes: usize,
-    /// The buffer that was accessed last. The fetch or write-through that follows is attributed to it.
-    accessed: Option<usize>,
 }
 
 impl<'r> Ledger<'r> {
     pub fn new(accounts: &'r mut VecView<Declared<Account>>, line_bytes: usize) -> Self {
         accounts.clear();
-        Self { accounts, total: Cost::default(), line_bytes, accessed: None }
+        Self { accounts, total: Cost::default(), map: None, line_bytes }
     }
 
     pub fn reset_counts(&mut self) {
@@ -45,58 +45,60 @@ impl<'r> Ledger<'r> {
         self.accounts.iter_mut().for_each(|account| account.state.cost = Cost::default());
     }
 
-    fn charge(&mut self, account: Option<usize>, item: impl Fn(&mut Cost) -> &mut u64) {
-        *item(&mut self.total) += 1;
-        if let Some(account) = account.and_then(|index| self.accounts.get_mut(index)) {
-            *item(&mut account.state.cost) += 1;
-        }
+    pub fn caching_at(&self, address: u64) -> Caching {
+        self.map.and_then(|map| map.region_at(address)).map_or(Caching::WriteBack, |region| region.caching)
     }
 
-    /// Notes whether the latest access left its line dirty.
-    fn mark(&mut self, address: usize, dirty: bool) {
-        let line = Extent::new(address, 1).whole_lines(self.line_bytes);
-        if let Some(dirtied) = self.accessed.and_then(|index| self.accounts.get_mut(index)?.dirtied(line)) {
-            *dirtied = dirty;
+    /// Enters an access that lies within one line, with the fetch and the write-through that it causes.
+    pub fn enter_cached(&mut self, kind: AccessKind, address: u64, outcome: &Outcome) {
+        let (account, line) = (self.account_at(address), Extent::new(address as usize, 1).whole_lines(self.line_bytes));
+        if kind == AccessKind::Store
+            && let Some(dirtied) = account.and_then(|index| self.accounts.get_mut(index)?.dirtied(line))
+        {
+            *dirtied = !outcome.pass_down;
         }
+        let cost = Cost {
+            accesses: 1,
+            misses: (outcome.lookup == Lookup::Miss).into(),
+            fetches: outcome.fetch.into(),
+            write_throughs: outcome.pass_down.into(),
+            estimated_stall_cycles: self.cycles(address, outcome.fetch, outcome.pass_down),
+            ..Cost::default()
+        };
+        self.charge(account, cost);
     }
 
-    /// Finds the buffer that a write-back is attributed to: the first declared of those that dirtied the line. It also
-    /// clears their flags.
-    fn settle(&mut self, line: Extent) -> Option<usize> {
-        let mut payer = None;
+    /// Enters an access that doesn't go through the cache.
+    pub fn enter_uncached(&mut self, kind: AccessKind, address: u64) {
+        let estimated_stall_cycles = self.cycles(address, kind == AccessKind::Load, kind == AccessKind::Store);
+        self.charge(self.account_at(address), Cost { accesses: 1, estimated_stall_cycles, ..Cost::default() });
+    }
+
+    /// Charges a write-back to the first declared of the buffers that dirtied the line, and clears their flags.
+    pub fn enter_write_back(&mut self, address: u64) {
+        let (line, mut payer) = (Extent::new(address as usize, self.line_bytes), None);
         for (index, account) in self.accounts.iter_mut().enumerate() {
             if account.extent.overlaps(line) && account.dirtied(line).is_none_or(mem::take) {
                 payer = payer.or(Some(index));
             }
         }
-        payer
-    }
-}
-
-impl Probe for Ledger<'_> {
-    fn access(&mut self, _level: usize, kind: AccessKind, address: u64, _bytes: u32, lookup: Lookup) {
-        let address = address as usize;
-        self.accessed = self.accounts.iter().position(|account| account.holds(address));
-        self.charge(self.accessed, |cost| &mut cost.accesses);
-        if lookup == Lookup::Miss {
-            self.charge(self.accessed, |cost| &mut cost.misses);
-        }
-        if kind == AccessKind::Store {
-            self.mark(address, true);
-        }
+        let estimated_stall_cycles = self.cycles(address, false, true);
+        self.charge(payer, Cost { write_backs: 1, estimated_stall_cycles, ..Cost::default() });
     }
 
-    fn traffic(&mut self, _level: usize, direction: Direction, address: u64, _bytes: u32) {
-        match direction {
-            Direction::Fetch => self.charge(self.accessed, |cost| &mut cost.fetches),
-            Direction::PassDown => {
-                self.mark(address as usize, false);
-                self.charge(self.accessed, |cost| &mut cost.write_throughs);
-            }
-            Direction::WriteBack => {
-                let payer = self.settle(Extent::new(address as usize, self.line_bytes));
-                self.charge(payer, |cost| &mut cost.write_backs);
-            }
+    fn account_at(&self, address: u64) -> Option<usize> {
+        self.accounts.iter().position(|account| account.holds(address as usize))
+    }
+
+    fn cycles(&self, address: u64, reads: bool, writes: bool) -> u64 {
+        let Some(region) = self.map.and_then(|map| map.region_at(address)) else { return 0 };
+        u64::from(if reads { region.miss_cycles } else { 0 }) + u64::from(if writes { region.write_cycles } else { 0 })
+    }
+
+    fn charge(&mut self, account: Option<usize>, cost: Cost) {
+        self.total.add(&cost);
+        if let Some(account) = account.and_then(|index| self.accounts.get_mut(index)) {
+            account.state.cost.add(&cost);
         }
     }
 }

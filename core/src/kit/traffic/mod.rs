@@ -3,6 +3,7 @@
 mod budget;
 mod cost;
 mod ledger;
+mod level;
 mod summary;
 
 use core::fmt;
@@ -10,11 +11,12 @@ use core::fmt;
 pub use budget::{Budget, BudgetError, Metric, Overspend};
 pub use cost::Cost;
 use ledger::{Account, Ledger};
+use level::Level;
 pub use summary::Traffic;
 
 use super::declared::{Declared, declare};
 use super::{Extent, KitError};
-use crate::cache::{CacheConfig, Hierarchy, Slot};
+use crate::cache::{CacheConfig, MemoryMap, Slot};
 use crate::memory::{AccessKind, Memory, Placed, Watcher};
 
 /// The storage for metering a cache of up to `LINES` lines, over up to `BUFFERS` buffers of any size.
@@ -51,7 +53,7 @@ impl<const LINES: usize, const BUFFERS: usize> TrafficRig<LINES, BUFFERS> {
     pub fn start(&mut self, cache: CacheConfig) -> Result<Meter<'_>, KitError> {
         let ledger = Ledger::new(&mut self.accounts, cache.line_bytes() as usize);
         let too_small = KitError::TooFewLines { needed: cache.lines(), capacity: LINES };
-        Ok(Meter { cache: Hierarchy::new(&[cache], &mut self.slots, ledger).map_err(|_| too_small)? })
+        Ok(Meter { cache: Level::new(&cache, &mut self.slots).ok_or(too_small)?, ledger })
     }
 }
 
@@ -83,10 +85,19 @@ impl<const LINES: usize, const BUFFERS: usize> fmt::Debug for TrafficRig<LINES, 
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Meter<'r> {
-    cache: Hierarchy<'r, Ledger<'r>>,
+    cache: Level<'r>,
+    ledger: Ledger<'r>,
 }
 
 impl<'r> Meter<'r> {
+    /// Gives the meter a memory map. Buffers in uncached or tightly coupled memory then bypass the cache, and each
+    /// [`Cost`] has an estimate of its stall cycles.
+    #[must_use]
+    pub fn with_map(mut self, map: MemoryMap<'r>) -> Self {
+        self.ledger.map = Some(map);
+        self
+    }
+
     /// Declares a buffer to be read, and simulates it as if it were at `address`.
     pub fn place<'b, T>(
         &mut self,
@@ -94,7 +105,7 @@ impl<'r> Meter<'r> {
         address: usize,
         buffer: &'b [T],
     ) -> Result<Placed<&'b [T]>, KitError> {
-        declare(self.cache.probe_mut().accounts, name, Extent::new(address, size_of_val(buffer)))?;
+        declare(self.ledger.accounts, name, Extent::new(address, size_of_val(buffer)))?;
         Ok(Placed::new(buffer, address as u64))
     }
 
@@ -111,15 +122,15 @@ impl<'r> Meter<'r> {
 
     /// Ends a warm-up: writes dirty lines back and zeroes the counts, but leaves the lines in the cache.
     pub fn reset_counts(&mut self) {
-        self.cache.flush();
-        self.cache.probe_mut().reset_counts();
+        self.cache.flush(&mut self.ledger);
+        self.ledger.reset_counts();
     }
 
     /// Writes dirty lines back, which counts, and ends the test.
     pub fn finish(mut self) -> Traffic<'r> {
-        self.cache.flush();
-        let Ledger { accounts, total, .. } = self.cache.into_probe();
-        Traffic { accounts, total }
+        self.cache.flush(&mut self.ledger);
+        let Ledger { accounts, total, map, .. } = self.ledger;
+        Traffic { accounts, total, has_map: map.is_some() }
     }
 }
 
@@ -128,7 +139,7 @@ impl Memory for Meter<'_> {}
 impl Watcher for Meter<'_> {
     #[inline]
     fn watch(&mut self, kind: AccessKind, address: u64, bytes: u32) {
-        self.cache.access(kind, address, bytes);
+        self.cache.access(&mut self.ledger, kind, address, bytes);
     }
 }
 

@@ -25,6 +25,7 @@ use crate::kit::declared::Declared;
 pub struct Traffic<'r> {
     pub(super) accounts: &'r [Declared<Account>],
     pub(super) total: Cost,
+    pub(super) has_map: bool,
 }
 
 impl Traffic<'_> {
@@ -45,6 +46,9 @@ impl Traffic<'_> {
 
     /// Checks the traffic against one budget.
     pub fn check(&self, budget: Budget) -> Result<(), BudgetError> {
+        if budget.metric == Metric::EstimatedStallCycles && !self.has_map {
+            return Err(BudgetError::NoMemoryMap);
+        }
         let cost = match budget.buffer {
             Some(name) => self.of(name).ok_or(BudgetError::UnknownBuffer(name))?,
             None => self.total,
@@ -88,9 +92,15 @@ impl fmt::Display for Traffic<'_> {
         let width = self.buffers().map(|(name, _)| name.chars().count()).fold("buffer".len(), usize::max);
         write!(f, "{:width$}", "buffer")?;
         COLUMNS.iter().try_for_each(|metric| write!(f, " {metric:>12}"))?;
+        if self.has_map {
+            write!(f, "  {}", Metric::EstimatedStallCycles)?;
+        }
         for (name, cost) in self.buffers().chain([("in all", self.total)]) {
             write!(f, "\n{name:width$}")?;
             COLUMNS.iter().try_for_each(|metric| write!(f, " {:>12}", metric.of(cost)))?;
+            if self.has_map {
+                write!(f, " {:>23}", cost.estimated_stall_cycles)?;
+            }
         }
         Ok(())
     }

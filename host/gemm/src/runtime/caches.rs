@@ -20,7 +20,7 @@ pub struct DataCache {
     pub sharers: Option<usize>,
 }
 
-/// The data caches, nearest first. The list is empty if the machine doesn't report them.
+/// The data caches of the fastest core, nearest first. The list is empty if the machine doesn't report them.
 pub fn data_caches() -> &'static [DataCache] {
     static CACHES: LazyLock<Vec<DataCache>> = LazyLock::new(|| {
         let mut caches = from_system();
@@ -38,6 +38,10 @@ pub fn data_caches() -> &'static [DataCache] {
 pub(crate) fn sizes() -> CacheSizes {
     static SIZES: LazyLock<CacheSizes> = LazyLock::new(|| {
         let (caches, common) = (data_caches(), CacheSizes::COMMON);
+        if caches.is_empty() && is_apple_silicon() {
+            // A Linux virtual machine on a Mac lists no sizes. These are the M1's, which later chips match or exceed.
+            return CacheSizes { l1: 128 << 10, l2: 3 << 20, l3: 0, last: 12 << 20 };
+        }
         // Two sharers are taken to be the threads of one core, and more to be a cluster of cores, as on Apple's chips.
         let share = |level| {
             let cache = caches.iter().find(|cache| cache.level == level)?;
@@ -53,12 +57,31 @@ pub(crate) fn sizes() -> CacheSizes {
     *SIZES
 }
 
-#[cfg(not(target_os = "macos"))]
-fn from_system() -> Vec<DataCache> {
-    from_sysfs("/sys/devices/system/cpu/cpu0/cache".as_ref())
+/// Whether the processor is one of Apple's, under macOS or under Linux.
+pub fn is_apple_silicon() -> bool {
+    const APPLE: u64 = 0x61;
+    let implementer = || {
+        let midr = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1").ok()?;
+        Some(u64::from_str_radix(midr.trim().trim_start_matches("0x"), 16).ok()? >> 24 & 0xff)
+    };
+    cfg!(target_arch = "aarch64") && (cfg!(target_vendor = "apple") || implementer() == Some(APPLE))
 }
 
-#[cfg(any(test, not(target_os = "macos")))]
+#[cfg(not(any(target_os = "macos", windows)))]
+fn from_system() -> Vec<DataCache> {
+    from_sysfs(&fastest_processor("/sys/devices/system/cpu".as_ref()).join("cache"))
+}
+
+/// On Arm, `cpu0` is often a little core. Where Linux gives no capacities, the cores are alike or the fastest is first.
+#[cfg(any(test, not(any(target_os = "macos", windows))))]
+fn fastest_processor(folder: &std::path::Path) -> std::path::PathBuf {
+    let processor = |number: usize| folder.join(std::format!("cpu{number}"));
+    let capacity = |number| std::fs::read_to_string(processor(number).join("cpu_capacity")).ok()?.trim().parse().ok();
+    let ranks = (0..).map_while(|number| Some((std::cmp::Reverse::<u32>(capacity(number)?), number)));
+    processor(ranks.min().map_or(0, |(_, number)| number))
+}
+
+#[cfg(any(test, not(any(target_os = "macos", windows))))]
 fn from_sysfs(folder: &std::path::Path) -> Vec<DataCache> {
     let describe = |index: std::path::PathBuf| {
         let text =
@@ -95,10 +118,43 @@ fn from_system() -> Vec<DataCache> {
         (2, c"hw.perflevel0.l2cachesize", number(c"hw.perflevel0.cpusperl2")),
         (3, c"hw.perflevel0.l3cachesize", number(c"hw.perflevel0.cpusperl3")),
     ];
-    let line_bytes = number(c"hw.cachelinesize");
-    let describe =
-        |(level, key, sharers)| Some(DataCache { level, bytes: number(key)?, ways: None, line_bytes, sharers });
+    let describe = |(level, key, sharers)| {
+        // On Apple's own chips this key gives the line of L2. That of L1 is shorter, and no key gives it.
+        let line_bytes = number(c"hw.cachelinesize").filter(|_| level > 1 || !is_apple_silicon());
+        Some(DataCache { level, bytes: number(key)?, ways: None, line_bytes, sharers })
+    };
     levels.into_iter().filter_map(describe).collect()
+}
+
+/// The caches of the core with the largest L1, which on a hybrid chip is a performance core.
+#[cfg(windows)]
+fn from_system() -> Vec<DataCache> {
+    use windows_sys::Win32::System::SystemInformation::{
+        CacheData, CacheUnified, GetLogicalProcessorInformation, RelationCache, SYSTEM_LOGICAL_PROCESSOR_INFORMATION,
+    };
+    /// The call describes at most 64 processors, each of which adds only a few entries.
+    const MOST_ENTRIES: usize = 1024;
+    const FULLY_ASSOCIATIVE: u8 = 0xff;
+
+    let mut entries = std::vec![SYSTEM_LOGICAL_PROCESSOR_INFORMATION::default(); MOST_ENTRIES];
+    let mut bytes = size_of_val(&entries[..]) as u32;
+    // SAFETY: the buffer is `bytes` long.
+    let succeeded = unsafe { GetLogicalProcessorInformation(entries.as_mut_ptr(), &mut bytes) } != 0;
+    entries.truncate(if succeeded { bytes as usize / size_of_val(&entries[0]) } else { 0 });
+    let caches = entries.iter().filter(|entry| entry.Relationship == RelationCache);
+    // SAFETY: the union is initialised, and holds only integers.
+    let caches = caches.map(|entry| (entry.ProcessorMask, unsafe { entry.Anonymous.Cache }));
+    let caches = caches.filter(|(_, cache)| cache.Type == CacheData || cache.Type == CacheUnified);
+    let first_levels = caches.clone().filter(|(_, cache)| cache.Level == 1);
+    let core = first_levels.max_by_key(|(_, cache)| cache.Size).map_or(0, |(processors, _)| processors);
+    let own = caches.filter(|(processors, _)| processors & core != 0).map(|(processors, cache)| DataCache {
+        level: cache.Level.into(),
+        bytes: cache.Size as usize,
+        ways: (1..FULLY_ASSOCIATIVE).contains(&cache.Associativity).then_some(cache.Associativity.into()),
+        line_bytes: (cache.LineSize > 0).then_some(cache.LineSize.into()),
+        sharers: Some(processors.count_ones() as usize),
+    });
+    own.collect()
 }
 
 /// Reads the "deterministic cache parameters", which Intel keeps in leaf 4 and AMD in leaf 0x8000001D.
@@ -125,7 +181,8 @@ fn from_cpuid() -> Vec<DataCache> {
                 bytes: line * partitions * ways * sets,
                 ways: Some(ways),
                 line_bytes: Some(line),
-                sharers: Some(bits(cache.eax, 14, 12) + 1),
+                // CPUID counts the identifiers that are reserved for sharers, which can be far more than there are.
+                sharers: None,
             }
         })
         .collect()
@@ -134,6 +191,18 @@ fn from_cpuid() -> Vec<DataCache> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_first_processor_of_the_highest_capacity_is_described() {
+        let folder = tempfile::tempdir().unwrap();
+        assert_eq!(fastest_processor(folder.path()), folder.path().join("cpu0"));
+        for (number, capacity) in ["446\n", "446\n", "1024\n", "1024\n"].into_iter().enumerate() {
+            let processor = folder.path().join(std::format!("cpu{number}"));
+            std::fs::create_dir(&processor).unwrap();
+            std::fs::write(processor.join("cpu_capacity"), capacity).unwrap();
+        }
+        assert_eq!(fastest_processor(folder.path()), folder.path().join("cpu2"));
+    }
 
     #[test]
     fn sysfs_gives_data_caches_and_leaves_unknowns_open() {

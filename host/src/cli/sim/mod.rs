@@ -15,6 +15,7 @@ use super::output::{Style, write_file};
 use super::pictures::PictureArgs;
 use super::{Error, Result, Stdout};
 use crate::analysis::{Recorder, Study};
+use crate::machine::Machine;
 use crate::report::hardware::HardwareReport;
 use crate::report::laboratory::LabReport;
 use crate::report::page;
@@ -22,7 +23,6 @@ use crate::workload::experiment::{CacheSetup, Experiment, Prepared};
 use crate::workload::hardware::{HardwareRun, Workload};
 use crate::workload::job::Kernel;
 use crate::workload::laboratory::{LabJob, LabRun, WORD_BYTES};
-use crate::workload::levels::Levels;
 use inputs::InputArgs;
 
 const EXAMPLES: &str = "\
@@ -89,9 +89,9 @@ impl Args {
                 Prepared::Hardware(workload, _) => workloads.push((kernel, workload)),
             }
         }
-        match &experiment.machine {
+        match &experiment.caches {
             CacheSetup::Laboratory { .. } => self.laboratory(&experiment, jobs, out),
-            CacheSetup::Hardware { levels, .. } => self.hardware(&experiment, levels, workloads, out),
+            CacheSetup::Hardware { machine, .. } => self.hardware(&experiment, machine, workloads, out),
         }
     }
 
@@ -126,11 +126,11 @@ impl Args {
     fn hardware(
         &self,
         experiment: &Experiment,
-        levels: &Levels,
+        machine: &Machine,
         workloads: Vec<(Kernel, Workload)>,
         out: &mut Stdout,
     ) -> Result {
-        let (configs, asked) = (levels.configs(), self.studies.studies());
+        let (configs, asked) = (machine.configs(), self.studies.studies());
         workloads.iter().try_for_each(|(_, workload)| workload.check(&asked))?;
         let pictures = self.pictures.open()?;
         let mut studies = asked.clone();
@@ -146,14 +146,15 @@ impl Args {
         }
 
         let run = |(kernel, workload): (Kernel, Workload)| {
-            let analysis = workload.simulate(&configs, &studies)?;
-            let padding = if asked.contains(&Study::Classes) { workload.try_padding(&analysis)? } else { None };
+            let analysis = workload.simulate(machine, &studies)?;
+            let padding =
+                if asked.contains(&Study::Classes) { workload.try_padding(machine, &analysis)? } else { None };
             Ok(HardwareRun { kernel, workload, analysis, padding })
         };
         let mut runs = workloads.into_par_iter().map(run).collect::<Result<Vec<_>>>()?;
-        pictures.save(|| Ok(page::hardware::page(&HardwareReport::new(experiment, levels, &runs))?))?;
+        pictures.save(|| Ok(page::hardware::page(&HardwareReport::new(experiment, machine, &runs))?))?;
         runs.iter_mut().for_each(|run| page::studies::keep_only(&asked, &mut run.analysis));
-        self.style.print(out, &HardwareReport::new(experiment, levels, &runs))
+        self.style.print(out, &HardwareReport::new(experiment, machine, &runs))
     }
 }
 

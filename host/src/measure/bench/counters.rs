@@ -15,7 +15,12 @@ struct Event {
 
 const CYCLES: Event = Event { kind: 0, config: 0 };
 const INSTRUCTIONS: Event = Event { kind: 0, config: 1 };
-const LAST_LEVEL_MISSES: Event = Event { kind: 0, config: 3 };
+/// On Arm the generic event for cache misses counts L1's refills, so the last level's read misses are asked for by name.
+const LAST_LEVEL_MISSES: Event = if cfg!(any(target_arch = "aarch64", target_arch = "arm")) {
+    Event { kind: 3, config: 2 | 1 << 16 }
+} else {
+    Event { kind: 0, config: 3 }
+};
 /// From the lowest byte of `config` up: the L1 data cache, reads, misses.
 const L1_READ_MISSES: Event = Event { kind: 3, config: 1 << 16 };
 

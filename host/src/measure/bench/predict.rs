@@ -133,7 +133,10 @@ mod tests {
             let subject = Subject { rung, n: if rung == Recursive { 288 } else { 208 }, pad: 8, engine };
             let workload =
                 Workload { job: subject.job().unwrap(), storage: Storage::RowMajor { pad: 8 }, word_bytes: 8 };
-            let whole = workload.simulate(&levels, &[]).unwrap().levels;
+            let whole = workload
+                .simulate(&crate::machine::Machine::new(levels.map(crate::machine::Level::new)), &[])
+                .unwrap()
+                .levels;
             let assert_near = |what: &str, predicted: u64, exact: u64| {
                 assert!((predicted as f64 / exact as f64 - 1.0).abs() < 0.15, "{rung:?} {what}: {predicted}, {exact}");
             };

@@ -1,13 +1,14 @@
 //! The pictures that `sim --cache` and `replay` share: misses by cause and by set.
 
 use super::{maps, studies};
-use crate::analysis::{Analysis, MissClasses, level_name};
+use crate::analysis::{Analysis, MissClasses};
+use crate::machine::Machine;
+use crate::machine::level_name;
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{Axis, Spacing, short};
 use crate::report::chart::bars::{self, Bar, Part};
 use crate::report::document::{Document, Topic};
 use crate::report::levels::CAUSES;
-use crate::workload::levels::Levels;
 
 const SETS: Topic = Topic {
     heading: "Misses by set",
@@ -19,15 +20,15 @@ const SETS: Topic = Topic {
 pub type Run<'a> = (&'a str, &'a Analysis);
 
 /// Each level's depth and name, and a subtitle for its charts.
-pub fn each<'a>(what: &'a str, asked: &'a Levels) -> impl Iterator<Item = (usize, String, String)> {
+pub fn each<'a>(what: &'a str, asked: &'a Machine) -> impl Iterator<Item = (usize, String, String)> {
     asked
-        .0
+        .levels
         .iter()
         .enumerate()
         .map(move |(depth, level)| (depth, level_name(depth), format!("{what}, {}", level.config)))
 }
 
-pub fn add_classes(page: &mut Document, what: &str, asked: &Levels, runs: &[Run<'_>]) {
+pub fn add_classes(page: &mut Document, what: &str, asked: &Machine, runs: &[Run<'_>]) {
     let section = page.section(CAUSES);
     for (depth, level, subtitle) in each(what, asked) {
         let bar = |&(name, analysis): &Run<'_>| {
@@ -47,10 +48,10 @@ pub fn add_classes(page: &mut Document, what: &str, asked: &Levels, runs: &[Run<
     }
 }
 
-pub fn add_sets(page: &mut Document, what: &str, asked: &Levels, runs: &[Run<'_>]) {
+pub fn add_sets(page: &mut Document, what: &str, asked: &Machine, runs: &[Run<'_>]) {
     let section = page.section(SETS);
     for (depth, level, subtitle) in each(what, asked) {
-        let sets = asked.0[depth].config.sets();
+        let sets = asked.levels[depth].config.sets();
         let rows = runs.iter().map(|&(name, analysis)| Some((name, analysis.levels[depth].line_misses.as_deref()?)));
         if let Some(rows) = rows.collect::<Option<Vec<_>>>().filter(|_| sets > 1) {
             let chart = maps::sets(sets, &rows).titled(format!("{level} misses by set"), subtitle);

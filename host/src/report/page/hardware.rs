@@ -4,6 +4,7 @@ use tilewright_core::matrix::Layout;
 
 use super::curves::{self, BoundedProduct};
 use super::{causes, maps, studies};
+use crate::machine::Machine;
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{self, Axis, Spacing};
 use crate::report::chart::bars::{self, Bar, Part};
@@ -13,7 +14,6 @@ use crate::report::hardware::{HardwareReport, OPERANDS, RunReport, TRAFFIC};
 use crate::workload::Error;
 use crate::workload::hardware::HardwareRun;
 use crate::workload::job::Problem;
-use crate::workload::levels::Levels;
 
 pub fn page(report @ HardwareReport { caches, runs, .. }: &HardwareReport<'_>) -> Result<Document, Error> {
     let (mut page, workload) = (report.document(), &runs[0].source.workload);
@@ -24,13 +24,13 @@ pub fn page(report @ HardwareReport { caches, runs, .. }: &HardwareReport<'_>) -
     causes::add_classes(&mut page, &what, caches, &named);
     causes::add_sets(&mut page, &what, caches, &named);
 
-    let line_words = caches.0[0].config.line_bytes() / u64::from(workload.word_bytes);
+    let line_words = caches.levels[0].config.line_bytes() / u64::from(workload.word_bytes);
     let product = match workload.job.problem() {
         Problem::Matmul(shape) => Some(BoundedProduct { shape, line_words }),
         _ => None,
     };
     let studied: Vec<_> = runs.iter().map(|run| &run.studied).collect();
-    curves::add(&mut page, &format!("{what}, {}", caches.0[0].config), &studied, product);
+    curves::add(&mut page, &format!("{what}, {}", caches.levels[0].config), &studied, product);
     Ok(page)
 }
 
@@ -69,7 +69,7 @@ fn add_operands(
     Ok(())
 }
 
-fn panels(run: &HardwareRun, asked: &Levels, depth: usize) -> Result<Vec<Panel>, Error> {
+fn panels(run: &HardwareRun, asked: &Machine, depth: usize) -> Result<Vec<Panel>, Error> {
     let level = &run.analysis.levels[depth];
     let lines = level.line_misses.as_deref().unwrap_or_default();
     let mut by_line = vec![0; lines.last().map_or(0, |last| last.line as usize + 1)];

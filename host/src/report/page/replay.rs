@@ -25,7 +25,7 @@ pub fn page(replay @ ReplayReport { name, caches, analysis, .. }: &ReplayReport<
     }
     causes::add_sets(&mut page, what, caches, &[("trace", analysis)]);
     causes::add_classes(&mut page, what, caches, &[("trace", analysis)]);
-    curves::add(&mut page, &format!("{what}, {}", caches.0[0].config), &[&replay.studied], None);
+    curves::add(&mut page, &format!("{what}, {}", caches.levels[0].config), &[&replay.studied], None);
     page
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::level_name;
+use crate::machine::level_name;
 use crate::report::chart::axis::{self, Axis, Spacing, short};
 use crate::report::chart::plot::{Plot, Stroke};
 use crate::report::chart::{Hue, distinct};
@@ -14,15 +14,15 @@ use crate::workload::sweep::{Parameter, Point};
 const MOST_SLICES: usize = 24;
 
 pub fn page(report: &SweepReport<'_>) -> Document {
-    let caches = match &report.experiment.machine {
+    let caches = match &report.experiment.caches {
         CacheSetup::Laboratory { line_words, .. } if report.varies(Parameter::Frames) => {
             vec![format!("lines of {line_words} words")]
         }
         CacheSetup::Laboratory { line_words, frames } => vec![format!("{frames} frames of {line_words} words")],
-        CacheSetup::Hardware { levels, .. } => {
-            let mut caches: Vec<String> = levels.configs().iter().map(ToString::to_string).collect();
-            if report.varies(Parameter::Capacity) {
-                caches[0] = format!("lines of {} bytes", levels.0[0].config.line_bytes());
+        CacheSetup::Hardware { machine, .. } => {
+            let mut caches: Vec<String> = machine.configs().iter().map(ToString::to_string).collect();
+            if report.axes.iter().any(|axis| axis.parameter.is_of_hardware()) {
+                caches[0] = format!("varied from {}", caches[0]);
             }
             caches
         }
@@ -37,6 +37,8 @@ fn across(parameter: Parameter) -> Axis {
     let (label, format): (_, fn(f64) -> String) = match parameter {
         Parameter::Frames => ("frames", axis::whole),
         Parameter::Capacity => ("size of L1", axis::bytes),
+        Parameter::Ways | Parameter::Policy => ("ways of L1", axis::whole),
+        Parameter::Line => ("line of L1", axis::bytes),
         Parameter::Tile => ("tile side", axis::whole),
         Parameter::Pad => ("elements of padding", axis::whole),
         Parameter::Size => ("size n", axis::whole),
@@ -52,17 +54,24 @@ struct Slice<'a> {
 
 /// There is a subtitle for each level.
 fn add_curves(section: &mut Section, subtitles: &[String], &SweepReport { axes, points, .. }: &SweepReport<'_>) {
-    let Some(longest) = (0..axes.len()).rev().max_by_key(|&index| axes[index].values.len()) else { return };
+    // Only numbers can run across a chart.
+    let numbers = |index: usize| axes[index].values.iter().filter_map(|value| value.number()).count();
+    let Some(longest) = (0..axes.len()).rev().filter(|&index| numbers(index) > 0).max_by_key(|&index| numbers(index))
+    else {
+        return;
+    };
     let others = || (0..axes.len()).filter(move |&index| index != longest);
-    let mut slices: BTreeMap<Vec<usize>, Slice<'_>> = BTreeMap::new();
+    let mut slices: BTreeMap<Vec<(Option<usize>, String)>, Slice<'_>> = BTreeMap::new();
     for point in points {
-        let slice = slices.entry(others().map(|index| point.values[index]).collect());
+        let Some(position) = point.values[longest].number() else { continue };
+        let fixed = others().map(|index| point.values[index]);
+        let slice = slices.entry(fixed.map(|value| (value.number(), value.to_string())).collect());
         let slice = slice.or_insert_with(|| Slice { across: across(axes[longest].parameter), points: Vec::new() });
-        slice.points.push((point.values[longest] as f64, point));
+        slice.points.push((position as f64, point));
     }
     for (fixed, slice) in slices.iter().take(MOST_SLICES) {
         let names = others().map(|index| axes[index].parameter.name());
-        let fixed: Vec<String> = names.zip(fixed).map(|(name, value)| format!("{name} {value}")).collect();
+        let fixed: Vec<String> = names.zip(fixed).map(|(name, (_, value))| format!("{name} {value}")).collect();
         for (depth, subtitle) in subtitles.iter().enumerate() {
             slice.add_charts(section, subtitle, &fixed, depth);
         }

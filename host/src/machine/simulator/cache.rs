@@ -1,0 +1,134 @@
+//! The state of one cache. A private level has one for each core.
+
+use std::ops::RangeInclusive;
+
+use tilewright_core::cache::internals::{Found, Intent};
+use tilewright_core::cache::{CacheConfig, ConfigError, LevelCounts, Maintenance, Policies, Slot};
+
+use super::directory::Directory;
+use super::observer::Place;
+use super::prefetch::Prefetch;
+use crate::machine::level::{Inclusion, Level};
+
+pub(super) struct Cache<'s> {
+    pub place: Place,
+    pub directory: Directory<'s>,
+    pub policies: Policies,
+    pub line_shift: u32,
+    pub line_bytes: u32,
+    pub latency: u32,
+    /// The index of the cache below, or `None` above memory.
+    pub next: Option<usize>,
+    /// Whether neither it nor anything around it needs more than the rules of a plain chain of caches.
+    pub is_plain: bool,
+    pub inclusion: Inclusion,
+    pub is_above_inclusive: bool,
+    pub is_above_exclusive: bool,
+    /// The caches whose misses reach this one, furthest from the core first.
+    pub nearer: Vec<usize>,
+    pub prefetch: Option<Box<Prefetch>>,
+    /// `accesses` stays zero here, as it follows from the hits and the misses.
+    pub counts: LevelCounts,
+    /// These let the cost of cleaning or invalidating a whole cache follow its contents, and not its size.
+    dirty_sets: SetList,
+    occupied_sets: SetList,
+    lines: u64,
+}
+
+impl<'s> Cache<'s> {
+    /// A cold cache with nothing above or below it.
+    pub fn new(level: &Level, place: Place, slots: &mut &'s mut [Slot]) -> Result<Self, ConfigError> {
+        let config = &level.config;
+        let line_shift = config.line_bytes().ilog2();
+        Ok(Self {
+            place,
+            directory: Directory::new(config, slots)?,
+            policies: config.policies(),
+            line_shift,
+            line_bytes: 1 << line_shift,
+            latency: level.latency,
+            next: None,
+            is_plain: false,
+            inclusion: level.inclusion,
+            is_above_inclusive: false,
+            is_above_exclusive: false,
+            nearer: Vec::new(),
+            prefetch: Prefetch::new(level.prefetcher, Directory::frames(config), line_shift),
+            counts: LevelCounts::default(),
+            dirty_sets: SetList::new(config),
+            occupied_sets: SetList::new(config),
+            lines: config.lines() as u64,
+        })
+    }
+
+    /// Looks a line up, updates the replacement state, and counts an eviction.
+    #[inline(always)]
+    pub fn access(&mut self, line: u64, intent: Intent) -> Found {
+        let (set, found) = (self.directory.set_of(line), self.directory.access(line, intent));
+        match found {
+            Found::Filled { victim: Some(_), .. } => self.counts.evictions += 1,
+            Found::Filled { victim: None, .. } => self.occupied_sets.add(set),
+            _ => {}
+        }
+        if intent.dirty {
+            self.dirty_sets.add(set);
+        }
+        found
+    }
+
+    /// The lines that hold any byte from `first` to `last`.
+    pub fn lines_of(&self, first: u64, last: u64) -> RangeInclusive<u64> {
+        first >> self.line_shift..=last >> self.line_shift
+    }
+
+    /// The lines of a range that an operation may have to act on. They come in rising order or, if the range is longer
+    /// than the cache, highest set first and oldest line first. The caller must apply the operation to all of them.
+    pub fn lines_to_maintain(&mut self, operation: Maintenance, lines: RangeInclusive<u64>) -> Vec<u64> {
+        if lines.end() - lines.start() < self.lines {
+            return lines.filter(|&line| self.directory.find(line).is_some()).collect();
+        }
+        let only_dirty = operation == Maintenance::Clean;
+        let list = if only_dirty { &mut self.dirty_sets } else { &mut self.occupied_sets };
+        let mut found = Vec::new();
+        for set in list.take_highest_first() {
+            self.directory.for_each_in_set(set, |resident| match () {
+                () if only_dirty && !resident.dirty => {}
+                () if lines.contains(&resident.line) => found.push(resident.line),
+                () => list.add(set),
+            });
+        }
+        found
+    }
+}
+
+/// Some of a cache's sets, each listed once.
+struct SetList {
+    is_listed: Vec<bool>,
+    sets: Vec<usize>,
+}
+
+impl SetList {
+    fn new(config: &CacheConfig) -> Self {
+        Self { is_listed: vec![false; config.sets()], sets: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, set: usize) {
+        if !self.is_listed[set] {
+            self.add_new(set);
+        }
+    }
+
+    #[cold]
+    fn add_new(&mut self, set: usize) {
+        self.is_listed[set] = true;
+        self.sets.push(set);
+    }
+
+    fn take_highest_first(&mut self) -> Vec<usize> {
+        let mut sets = std::mem::take(&mut self.sets);
+        sets.iter().for_each(|&set| self.is_listed[set] = false);
+        sets.sort_unstable_by_key(|&set| std::cmp::Reverse(set));
+        sets
+    }
+}

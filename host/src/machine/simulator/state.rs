@@ -1,0 +1,190 @@
+//! The state of a simulated machine: how it is built from a description, and what it has counted.
+
+use tilewright_core::cache::{ConfigError, LevelCounts, Slot};
+
+use super::cache::Cache;
+use super::directory::Directory;
+use super::memory::Memory;
+use super::newest::NewestLines;
+use super::observer::{Observer, Place};
+use super::sharing::LostBlocks;
+use super::translation::Translation;
+use crate::machine::counts::{MemoryCounts, Prefetches, SharingMisses, TlbCounts};
+use crate::machine::description::Machine;
+use crate::machine::error::Error;
+use crate::machine::level::Inclusion;
+
+pub(crate) struct Simulator<'s, O> {
+    pub(super) newest: NewestLines,
+    /// The first-level hits that `newest` has settled.
+    pub(super) settled_hits: u64,
+    /// Whether an access has to pass a warm-up count, a TLB or a memory map before it reaches the first level.
+    pub(super) has_front_end: bool,
+    pub(super) warm_up_left: Option<u64>,
+    /// The data caches by level, and within a private level by core. The instruction caches follow, by core.
+    pub(super) caches: Vec<Cache<'s>>,
+    pub(super) data_caches: usize,
+    pub(super) private_levels: usize,
+    /// The core that makes the accesses, and the index of its first-level data cache.
+    pub(super) core: usize,
+    pub(super) first: usize,
+    pub(super) cores: usize,
+    /// A bit for each core that has been the current one.
+    pub(super) cores_used: u64,
+    /// Whether several cores have been used, and they have private caches that must be kept coherent.
+    pub(super) is_coherent: bool,
+    pub(super) lost: LostBlocks,
+    pub(super) sharing: SharingMisses,
+    pub(super) translations: Vec<Translation<'s>>,
+    pub(super) memory: Memory,
+    pub observer: O,
+}
+
+/// What a machine has counted, summed over its cores.
+pub(crate) struct Counts {
+    /// An entry for each level, and then one for the instruction cache if there is one.
+    pub caches: Vec<CacheCounts>,
+    pub tlbs: Vec<TlbCounts>,
+    pub sharing: SharingMisses,
+    pub memory: Vec<MemoryCounts>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CacheCounts {
+    pub counts: LevelCounts,
+    pub prefetches: Option<Prefetches>,
+}
+
+/// Every cache of a machine, in the order of [`Simulator::caches`].
+pub(crate) fn places(machine: &Machine) -> impl Iterator<Item = Place> {
+    (0..machine.caches().count()).flat_map(move |level| {
+        let is_shared = level < machine.levels.len() && machine.is_shared(level);
+        (0..if is_shared { 1 } else { machine.cores }).map(move |core| Place { level, core })
+    })
+}
+
+/// The number of slots that [`Simulator::new`] takes.
+pub(crate) fn slots_needed(machine: &Machine) -> usize {
+    let caches = places(machine).map(|place| Directory::slots_needed(&machine.cache(place.level).config));
+    let tlbs = machine.tlbs.iter().map(|tlb| machine.cores * Directory::slots_needed(&tlb.geometry));
+    caches.chain(tlbs).sum()
+}
+
+impl<'s, O: Observer> Simulator<'s, O> {
+    /// A cold machine, with core 0 as the current one. The description must have passed its check.
+    pub fn new(machine: &Machine, mut slots: &'s mut [Slot], observer: O) -> Result<Self, ConfigError> {
+        let (levels, places) = (&machine.levels, places(machine).collect::<Vec<_>>());
+        let mut caches: Vec<Cache<'s>> = Vec::new();
+        for &place in &places {
+            let mut cache = Cache::new(machine.cache(place.level), place, &mut slots)?;
+            let next_level = if place.level == levels.len() { 1 } else { place.level + 1 };
+            let below = levels.get(next_level..).unwrap_or_default();
+            cache.next = below.first().and_then(|_| {
+                let core = if machine.is_shared(next_level) { 0 } else { place.core };
+                places.iter().position(|&other| other == Place { level: next_level, core })
+            });
+            cache.is_above_inclusive = below.iter().any(|level| level.inclusion == Inclusion::Inclusive);
+            cache.is_above_exclusive = below.first().is_some_and(|level| level.inclusion == Inclusion::Exclusive);
+            cache.is_plain = cache.directory.is_quick()
+                && cache.prefetch.is_none()
+                && cache.inclusion == Inclusion::None
+                && !(cache.is_above_inclusive || cache.is_above_exclusive)
+                && machine.memory.is_empty();
+            caches.push(cache);
+        }
+        for id in 0..caches.len() {
+            let mut next = caches[id].next;
+            while let Some(lower) = next {
+                caches[lower].nearer.push(id);
+                next = caches[lower].next;
+            }
+        }
+        let private_levels = (0..levels.len()).take_while(|&depth| !machine.is_shared(depth)).count();
+        let block_bytes = levels[..private_levels].iter().map(|level| level.config.line_bytes()).max();
+        let translations = (0..machine.cores).map(|_| Translation::new(&machine.tlbs, &mut slots));
+        Ok(Self {
+            newest: NewestLines::new(&levels[0].config),
+            settled_hits: 0,
+            has_front_end: machine.warm_up > 0 || !machine.tlbs.is_empty() || !machine.memory.is_empty(),
+            warm_up_left: (machine.warm_up > 0).then_some(machine.warm_up),
+            data_caches: places.iter().filter(|place| place.level < levels.len()).count(),
+            caches,
+            private_levels,
+            core: 0,
+            first: 0,
+            cores: machine.cores,
+            cores_used: 1,
+            is_coherent: false,
+            lost: LostBlocks::new(block_bytes.unwrap_or(1)),
+            sharing: SharingMisses::default(),
+            translations: translations.collect::<Result<_, _>>()?,
+            memory: Memory::new(machine),
+            observer,
+        })
+    }
+
+    /// Makes the accesses that follow come from `core`.
+    pub fn switch_to_core(&mut self, core: usize) -> Result<(), Error> {
+        if core >= self.cores {
+            return Err(Error::NoSuchCore { core, cores: self.cores });
+        }
+        if core != self.core && self.private_levels > 0 {
+            if !self.is_coherent {
+                self.is_coherent = true;
+                self.caches[..self.private_levels * self.cores].iter_mut().for_each(|cache| cache.is_plain = false);
+            }
+            self.newest.forget_all();
+            self.first = core;
+        }
+        self.core = core;
+        self.cores_used |= 1 << core;
+        Ok(())
+    }
+
+    /// Counts first-level hits that the caller knows to change nothing, and so hasn't made.
+    pub fn count_hits(&mut self, hits: u64) {
+        self.settled_hits += hits;
+    }
+
+    pub(super) fn reset_counts(&mut self) {
+        for cache in &mut self.caches {
+            cache.counts = LevelCounts::default();
+            cache.prefetch.iter_mut().for_each(|prefetch| prefetch.counts = Prefetches::default());
+        }
+        self.translations.iter_mut().for_each(Translation::reset_counts);
+        self.memory.counts.fill(MemoryCounts::default());
+        (self.settled_hits, self.sharing) = Default::default();
+        self.observer.reset_counts();
+    }
+
+    /// The counts at the end of a run. They are all zero if the run was shorter than its warm-up.
+    pub fn final_counts(&mut self) -> Counts {
+        if self.warm_up_left.is_some() {
+            self.reset_counts();
+        }
+        let mut caches = vec![CacheCounts::default(); self.caches.last().map_or(0, |cache| cache.place.level + 1)];
+        caches[0].counts.hits = self.settled_hits;
+        for cache in &self.caches {
+            let CacheCounts { counts, prefetches } = &mut caches[cache.place.level];
+            counts.hits += cache.counts.hits;
+            counts.misses += cache.counts.misses;
+            counts.accesses = counts.hits + counts.misses;
+            counts.evictions += cache.counts.evictions;
+            counts.bytes_in += cache.counts.bytes_in;
+            counts.bytes_out += cache.counts.bytes_out;
+            if let Some(prefetch) = &cache.prefetch {
+                let sum = prefetches.get_or_insert_default();
+                sum.issued += prefetch.counts.issued;
+                sum.used += prefetch.counts.used;
+            }
+        }
+        let mut tlbs: Vec<TlbCounts> = self.translations[0].counts().collect();
+        for translation in &self.translations[1..] {
+            for (sum, counts) in tlbs.iter_mut().zip(translation.counts()) {
+                sum.accesses += counts.accesses;
+                sum.misses += counts.misses;
+            }
+        }
+        Counts { caches, tlbs, sharing: self.sharing, memory: self.memory.counts.clone() }
+    }
+}

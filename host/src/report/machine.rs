@@ -1,0 +1,129 @@
+//! What a run reports about the parts of its machine beyond the data caches.
+
+use serde::Serialize;
+
+use super::document::{Document, Topic};
+use super::levels::{Breakdown, LevelReport, tlb_name};
+use crate::analysis::Analysis;
+use crate::machine::{Machine, level_name};
+use crate::table::{Table, percent, thousands};
+
+const PREFETCHES: Topic = Topic {
+    heading: "Prefetches",
+    lead: "A prefetch is used if its line is accessed before it is evicted. The misses above are demand misses only.",
+};
+const TLBS: Topic = Topic { heading: "TLBs", lead: "Each level is asked only about the misses of the level before." };
+const STALL: Topic = Topic {
+    heading: "Estimated stall",
+    lead: "Each miss and write is priced at the cost that was given for it. This is a model, and not a timing.",
+};
+
+/// Each key is left out if the machine doesn't have that part.
+#[derive(Serialize)]
+pub struct MachineReport {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    icache: Option<LevelReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tlbs: Vec<TlbReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    memory: Vec<MemoryReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    estimated_stall_cycles: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warm_up: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct TlbReport {
+    tlb: String,
+    accesses: u64,
+    misses: u64,
+}
+
+#[derive(Serialize)]
+struct MemoryReport {
+    name: String,
+    kind: &'static str,
+    accesses: u64,
+    reads: u64,
+    writes: u64,
+    estimated_stall_cycles: u64,
+}
+
+impl MachineReport {
+    pub fn new(machine: &Machine, analysis: &Analysis) -> Self {
+        let icache = machine.instruction_cache.as_ref().zip(analysis.instruction_cache.as_ref());
+        let tlbs = machine.tlbs.iter().zip(&analysis.tlbs).map(|(tlb, counts)| TlbReport {
+            tlb: tlb.to_string(),
+            accesses: counts.accesses,
+            misses: counts.misses,
+        });
+        let regions = machine.memory.iter().map(|region| (region.name.as_str(), region.caching));
+        let memory = regions.chain([("(other)", Default::default())]).zip(&analysis.memory);
+        let memory = memory.map(|((name, caching), counts)| MemoryReport {
+            name: name.into(),
+            kind: caching.name(),
+            accesses: counts.accesses,
+            reads: counts.reads,
+            writes: counts.writes,
+            estimated_stall_cycles: counts.estimated_stall_cycles,
+        });
+        Self {
+            icache: icache.map(|(asked, level)| LevelReport::new(asked, level, analysis, Breakdown::Regions)),
+            tlbs: tlbs.collect(),
+            memory: memory.collect(),
+            estimated_stall_cycles: analysis.estimated_stall_cycles,
+            warm_up: (machine.warm_up > 0).then_some(machine.warm_up),
+        }
+    }
+}
+
+/// One run's results. A kernel has a name, and a trace or a program has none.
+pub struct Run<'a> {
+    pub name: Option<&'a str>,
+    pub levels: &'a [LevelReport],
+    pub rest: &'a MachineReport,
+}
+
+/// Adds a section for each part that the machine has.
+pub fn add(document: &mut Document, runs: &[Run<'_>]) {
+    let mut add_table = |topic, headings: &[&str], rows: &dyn Fn(&Run<'_>) -> Vec<Vec<String>>| {
+        let kernel = runs[0].name.map(|_| "kernel");
+        let mut table = Table::new(kernel.iter().chain(headings).copied()).label_columns(kernel.iter().len() + 1);
+        for run in runs {
+            rows(run).into_iter().for_each(|row| table.row(run.name.map(String::from).into_iter().chain(row)));
+        }
+        if !table.body.is_empty() {
+            document.section(topic).table(table);
+        }
+    };
+    add_table(PREFETCHES, &["level", "issued", "used", "share used"], &|run| {
+        let levels = run.levels.iter().enumerate().map(|(depth, level)| (level_name(depth), level));
+        let row = |(name, level): (String, &LevelReport)| {
+            let (issued, used) = level.prefetches.as_ref().map(|it| (it.prefetches_issued, it.prefetches_used))?;
+            Some(vec![name, thousands(issued), thousands(used), percent(used, issued)])
+        };
+        levels
+            .chain(run.rest.icache.iter().map(|level| (Machine::INSTRUCTION_CACHE.into(), level)))
+            .filter_map(row)
+            .collect()
+    });
+    add_table(TLBS, &["level", "accesses", "misses", "miss rate"], &|run| {
+        let row = |(depth, &TlbReport { accesses, misses, .. })| {
+            vec![tlb_name(depth), thousands(accesses), thousands(misses), percent(misses, accesses)]
+        };
+        run.rest.tlbs.iter().enumerate().map(row).collect()
+    });
+    add_table(STALL, &["memory", "accesses", "reads", "writes", "estimated stall cycles"], &|run| {
+        let used = run.rest.memory.iter().filter(|region| region.accesses + region.reads + region.writes > 0);
+        let rows = used.map(|region| {
+            let counts = [region.accesses, region.reads, region.writes, region.estimated_stall_cycles];
+            [region.name.clone()].into_iter().chain(counts.map(thousands)).collect()
+        });
+        let total = |cycles| vec!["in all".into(), String::new(), String::new(), String::new(), thousands(cycles)];
+        rows.chain(run.rest.estimated_stall_cycles.map(total)).collect()
+    });
+    if runs.iter().any(|run| run.rest.warm_up.is_some() && run.levels[0].accesses == 0) {
+        document.fact("warning", "no data access was left to count after the warm-up");
+    }
+}
