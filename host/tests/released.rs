@@ -17,7 +17,7 @@ fn assert_kept(old: &Value, new: &Value, same_values: bool, place: &str) {
         (Value::Object(old), Value::Object(new)) => old.iter().for_each(|(key, old)| {
             let new = new.get(key).unwrap_or_else(|| panic!("{place} has lost {key}"));
             // Which fields of a preset count as guessed is corrected as their sources are checked.
-                        assert_kept(old, new, same_values && key != "guessed", &format!("{place}.{key}"));
+            assert_kept(old, new, same_values && key != "guessed", &format!("{place}.{key}"));
         }),
         (Value::Array(old), Value::Array(new)) => {
             assert!(!same_values || old.len() == new.len(), "{place} has changed its length");

@@ -8,6 +8,7 @@ mod drivers;
 mod limits;
 #[path = "../../examples/dma_hazards/loopback.rs"]
 mod loopback;
+mod memory_map;
 mod program;
 mod properties;
 mod search;

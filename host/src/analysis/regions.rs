@@ -142,6 +142,28 @@ impl<'a> Tally<'a> {
         }
     }
 
+    /// Counts a queue of misses and write-backs, as `Observer::misses` describes it.
+    pub fn batch(&mut self, line_bytes: u32, mut queue: &[Request]) {
+        loop {
+            let Current { first, bytes, .. } = self.current;
+            let is_usual =
+                |miss: &Request| miss.operation == Operation::Load && miss.address.wrapping_sub(first) < bytes;
+            // Testing four at a time spends fewer instructions on the loop itself.
+            let fours = 4 * queue.as_chunks::<4>().0.iter().take_while(|four| four.iter().all(is_usual)).count();
+            let usual = fours + queue[fours..].iter().take_while(|miss| is_usual(miss)).count();
+            self.current.misses += usual as u64;
+            self.current.bytes_in += usual as u64 * u64::from(line_bytes);
+            let [other, rest @ ..] = &queue[usual..] else { return };
+            if other.operation == Operation::WriteBack {
+                self.traffic(*other);
+            } else {
+                self.miss(other.address, other.bytes);
+                self.current.bytes_in += if other.operation == Operation::Load { line_bytes.into() } else { 0 };
+            }
+            queue = rest;
+        }
+    }
+
     #[inline(never)]
     fn traffic_by_address(&mut self, operation: Operation, address: u64, bytes: u32) {
         let entry = self.entry_of(address, bytes);

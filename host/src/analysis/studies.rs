@@ -9,7 +9,7 @@ use super::optimal::Optimal;
 use super::regions::{Regions, Tally};
 use super::reuse::ReuseDistances;
 use super::{Analysis, Error, LevelAnalysis, Study};
-use crate::machine::simulator::{CacheCounts, Counts, Observer, Place, Request, places};
+use crate::machine::simulator::{CacheCounts, Counts, Observer, Operation, Place, Request, places};
 use crate::machine::{Level, Machine};
 
 pub(super) struct Studies<'s> {
@@ -140,8 +140,21 @@ impl Observer for Studies<'_> {
     }
 
     #[inline(always)]
-    fn stall(&mut self, cycles: u32) {
-        self.stall_cycles += u64::from(cycles);
+    fn stall(&mut self, cycles: u64) {
+        self.stall_cycles += cycles;
+    }
+
+    fn watches_hits(&self) -> bool {
+        self.needs_hits
+    }
+
+    fn misses(&mut self, place: Place, line_bytes: u32, queue: &[Request]) {
+        let level = self.level(place);
+        level.tally.batch(line_bytes, queue);
+        if let Some(counter) = &mut level.line_misses {
+            let misses = queue.iter().filter(|request| request.operation != Operation::WriteBack);
+            misses.for_each(|request| counter.miss(request.address >> line_bytes.ilog2()));
+        }
     }
 
     fn maintenance(&mut self, place: Place, operation: Maintenance, scope: Scope) {

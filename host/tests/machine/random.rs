@@ -34,6 +34,19 @@ prop_compose! {
     }
 }
 
+/// A chain of independent write-back levels, which the simulator runs in batches when no study needs the hits.
+fn plain_chains() -> impl Strategy<Value = Description> {
+    descriptions().prop_map(|Description { mut levels, .. }| {
+        levels.sort_by_key(|level| level.line);
+        for level in &mut levels {
+            let miss = if level.miss == "around" { "allocate" } else { level.miss };
+            let line = level.line.max(8);
+            *level = Spec { line, miss, write: "back", prefetch: "none", inclusion: "none", shared: false, ..*level };
+        }
+        Description { levels, icache: None, tlbs: vec![], cores: 1, regions: vec![], memory_latency: 100, warm_up: 0 }
+    })
+}
+
 prop_compose! {
     fn descriptions()(
         mut levels in prop::collection::vec(specs(), 1..=4),
@@ -137,8 +150,12 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(11), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn every_count_agrees_with_the_naive_model(description in descriptions(), steps in steps()) {
-        let mut simulation = Simulation::on(machine(&description)).unwrap().with(Study::Classes);
+    fn every_count_agrees_with_the_naive_model(
+            description in prop_oneof![3 => descriptions(), 1 => plain_chains()],
+            study in select(&[Study::Classes, Study::LineMisses][..]),
+            steps in steps(),
+        ) {
+            let mut simulation = Simulation::on(machine(&description)).unwrap().with(study);
         simulation.region("low", 0, 500).unwrap();
         let (mut tracer, mut model) = (simulation.start().unwrap(), Model::new(description.clone()));
         for step in steps {
@@ -161,9 +178,10 @@ proptest! {
         }
         let analysis = tracer.finish().unwrap();
         prop_assert_eq!(counts_of(&analysis), model.finish());
-        for LevelAnalysis { counts, classes, regions, elsewhere, .. } in analysis.levels {
-            let classes = classes.unwrap();
-            prop_assert_eq!(classes.compulsory + classes.capacity + classes.conflict + classes.coherence, counts.misses);
+        for LevelAnalysis { counts, classes, line_misses, regions, elsewhere, .. } in analysis.levels {
+                    let by_class = classes.map(|of| of.compulsory + of.capacity + of.conflict + of.coherence);
+                    let by_line = line_misses.map(|lines| lines.iter().map(|line| line.misses).sum());
+                    prop_assert_eq!(by_class.or(by_line), Some(counts.misses));
             prop_assert_eq!(regions[0].misses + elsewhere.misses, counts.misses);
             prop_assert_eq!(regions[0].bytes_in + elsewhere.bytes_in, counts.bytes_in);
             prop_assert_eq!(regions[0].bytes_out + elsewhere.bytes_out, counts.bytes_out);

@@ -89,7 +89,7 @@ fn operands_share_out_all_the_traffic() {
 fn guesses_are_marked() {
     assert!(
         text("sim transpose --shape 8 --cache esp32-s3")
-            .contains("size=32K,ways=8,line=32,miss=fetch  (guessed: policy, miss)")
+            .contains("size=32K,ways=4,line=32,policy=fifo,miss=fetch  (guessed: policy, miss)")
     );
 }
 

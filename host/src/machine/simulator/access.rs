@@ -14,7 +14,7 @@ use tilewright_core::memory::AccessKind;
 
 use super::observer::{Observer, Operation, Place, Request};
 use super::prefetch::Stride;
-use super::state::Simulator;
+use super::state::{Route, Simulator};
 use crate::machine::level::Inclusion;
 
 /// The state in which a fetched line arrives. Only an exclusive level hands over a dirty line.
@@ -28,10 +28,26 @@ impl<O: Observer> Simulator<'_, O> {
     /// Loads or stores `bytes` bytes on the current core.
     #[inline(always)]
     pub fn access(&mut self, kind: AccessKind, address: u64, bytes: u32) {
-        if self.has_front_end {
-            self.through_front_end(kind, address, bytes)
-        } else {
-            self.cached(kind, address, bytes)
+        if !self.pending.push(Request { operation: operation_of(kind), address, bytes }) {
+            self.access_alone(kind, address, bytes);
+        }
+    }
+
+    #[inline(never)]
+    fn access_alone(&mut self, kind: AccessKind, address: u64, bytes: u32) {
+        match self.route {
+            Route::FirstLevel => self.cached(kind, address, bytes),
+            Route::FrontEnd => self.through_front_end(kind, address, bytes),
+            Route::Batch => self.batch_in_parts(Request { operation: operation_of(kind), address, bytes }),
+        }
+    }
+
+    #[inline(never)]
+    fn batch_in_parts(&mut self, request: Request) {
+        for part in request.parts(self.caches[0].line_bytes.into()) {
+            while !self.pending.push(part) {
+                self.run_pending();
+            }
         }
     }
 
@@ -161,7 +177,7 @@ impl<O: Observer> Simulator<'_, O> {
             self.observer.access(place, request, outcome.lookup);
         }
         if !FIRST && operation == Operation::Load && outcome.lookup == Lookup::Hit && id < self.data_caches {
-            self.observer.stall(cache.latency);
+            self.observer.stall(cache.latency.into());
         }
         if FIRST && let Some(Resident { dirty, .. }) = outcome.resident {
             self.newest.remember(address, dirty && (PLAIN || !self.is_coherent || self.lost.is_settled(address)));
@@ -207,7 +223,7 @@ impl<O: Observer> Simulator<'_, O> {
             self.observer.traffic(place, Request { operation, address, bytes });
             match cache.next {
                 Some(next) => _ = self.lower_level::<false>(next, address, bytes),
-                None => self.observer.stall(self.memory.latency),
+                None => self.observer.stall(self.memory.latency.into()),
             }
         }
         if let Some(Resident { line, dirty: true, .. }) = victim {
@@ -332,7 +348,7 @@ impl<O: Observer> Simulator<'_, O> {
         if request.operation == Operation::Load {
             *(if resident.is_some() { &mut cache.counts.hits } else { &mut cache.counts.misses }) += 1;
             self.observer.access(cache.place, request, if resident.is_some() { Lookup::Hit } else { Lookup::Miss });
-            self.observer.stall(resident.map_or(0, |_| cache.latency));
+            self.observer.stall(resident.map_or(0, |_| cache.latency.into()));
         }
         let Some(resident) = resident else { return self.send(id, request) };
         cache.directory.remove(resident);

@@ -29,10 +29,15 @@ pub(super) struct Cache<'s> {
     pub prefetch: Option<Box<Prefetch>>,
     /// `accesses` stays zero here, as it follows from the hits and the misses.
     pub counts: LevelCounts,
-    /// These let the cost of cleaning or invalidating a whole cache follow its contents, and not its size.
-    dirty_sets: SetList,
-    occupied_sets: SetList,
+    contents: Contents,
     lines: u64,
+}
+
+/// The sets that may hold lines, and those that may hold dirty lines. With these, the cost of cleaning or invalidating
+/// a whole cache follows its contents, and not its size.
+struct Contents {
+    occupied: SetList,
+    dirty: SetList,
 }
 
 impl<'s> Cache<'s> {
@@ -55,8 +60,7 @@ impl<'s> Cache<'s> {
             nearer: Vec::new(),
             prefetch: Prefetch::new(level.prefetcher, Directory::frames(config), line_shift),
             counts: LevelCounts::default(),
-            dirty_sets: SetList::new(config),
-            occupied_sets: SetList::new(config),
+            contents: Contents { occupied: SetList::new(config), dirty: SetList::new(config) },
             lines: config.lines() as u64,
         })
     }
@@ -67,11 +71,11 @@ impl<'s> Cache<'s> {
         let (set, found) = (self.directory.set_of(line), self.directory.access(line, intent));
         match found {
             Found::Filled { victim: Some(_), .. } => self.counts.evictions += 1,
-            Found::Filled { victim: None, .. } => self.occupied_sets.add(set),
+            Found::Filled { victim: None, .. } => self.contents.occupied.add(set),
             _ => {}
         }
         if intent.dirty {
-            self.dirty_sets.add(set);
+            self.contents.dirty.add(set);
         }
         found
     }
@@ -88,7 +92,7 @@ impl<'s> Cache<'s> {
             return lines.filter(|&line| self.directory.find(line).is_some()).collect();
         }
         let only_dirty = operation == Maintenance::Clean;
-        let list = if only_dirty { &mut self.dirty_sets } else { &mut self.occupied_sets };
+        let list = if only_dirty { &mut self.contents.dirty } else { &mut self.contents.occupied };
         let mut found = Vec::new();
         for set in list.take_highest_first() {
             self.directory.for_each_in_set(set, |resident| match () {

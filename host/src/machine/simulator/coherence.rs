@@ -10,6 +10,7 @@ use super::state::Simulator;
 impl<O: Observer> Simulator<'_, O> {
     /// Cleans or invalidates the data caches of every core, from the first level down.
     pub fn maintain(&mut self, operation: Maintenance, scope: Scope) {
+        self.run_pending();
         let (first, last) = match scope {
             Scope::Range { bytes: 0, .. } => return,
             Scope::Range { address, bytes } => (address, address.saturating_add(bytes - 1)),

@@ -3,7 +3,8 @@
 use tilewright_core::cache::internals::{Directory as _, Found, Intent, Rings};
 use tilewright_core::cache::{CacheConfig, ConfigError, Resident, Slot};
 
-use super::sets::{MAX_WAYS, Sets};
+use super::observer::Request;
+use super::sets::{MAX_WAYS, Progress, Sets};
 
 pub(super) struct Directory<'s> {
     ways: Ways<'s>,
@@ -58,6 +59,15 @@ impl<'s> Directory<'s> {
         match &mut self.ways {
             Ways::Few(sets) => sets.access(set, line, intent),
             Ways::Many(rings) => rings.access(line, intent),
+        }
+    }
+
+    /// Does as [`Sets::skim`] where the directory allows it, and otherwise nothing.
+    #[inline(always)]
+    pub fn skim(&mut self, line_shift: u32, requests: &[Request], misses: &mut [Request]) -> Progress {
+        match &mut self.ways {
+            Ways::Few(sets) if self.set_mask.is_some() => sets.skim(line_shift, requests, misses),
+            _ => Progress::default(),
         }
     }
 

@@ -50,7 +50,7 @@ impl Memory {
             Operation::Prefetch => (1, 0),
             _ => (0, region.map_or(0, |region| region.write_cycles)),
         };
-        observer.stall(cycles);
+        observer.stall(cycles.into());
         if let Some(counts) = self.counts.get_mut(entry) {
             counts.reads += reads;
             counts.writes += 1 - reads;

@@ -3,6 +3,7 @@
 //! The policies of each level are the core's, so a plain chain of levels gives the same counts as its `Hierarchy`.
 
 mod access;
+mod batch;
 mod cache;
 mod coherence;
 mod directory;

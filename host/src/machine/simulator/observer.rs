@@ -14,6 +14,7 @@ pub(crate) struct Place {
 
 /// What is asked of a cache, or of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub(crate) enum Operation {
     /// A program's load or instruction fetch, or the fetch of a line that a miss waits for.
     Load,
@@ -72,13 +73,24 @@ pub(crate) trait Observer {
     #[inline(always)]
     fn access(&mut self, place: Place, request: Request, lookup: Lookup) {}
 
+    /// Whether `access` must be called for hits. If it needn't, the simulator may call `misses` in its place.
+    fn watches_hits(&self) -> bool {
+        true
+    }
+
+    /// Stands for the calls of `access` and `traffic` that a batch leads to at one cache. In order, `queue` has:
+    ///
+    /// - each access that missed, as a `Load` if its line was then fetched, and as a `Store` if it wasn't;
+    /// - each dirty line that was evicted, as a `WriteBack`.
+    fn misses(&mut self, place: Place, line_bytes: u32, queue: &[Request]) {}
+
     /// A cache sent a request to whatever lies below it.
     #[inline(always)]
     fn traffic(&mut self, place: Place, request: Request) {}
 
     /// The core is estimated to stall for this long.
     #[inline(always)]
-    fn stall(&mut self, cycles: u32) {}
+    fn stall(&mut self, cycles: u64) {}
 
     /// The program cleans or invalidates a cache.
     fn maintenance(&mut self, place: Place, operation: Maintenance, scope: Scope) {}
@@ -95,5 +107,3 @@ pub(crate) trait Observer {
     /// The warm-up is over, so everything that was counted so far must be forgotten.
     fn reset_counts(&mut self) {}
 }
-
-impl Observer for () {}

@@ -18,6 +18,8 @@ pub(super) struct Prefetch {
     tags: Vec<Stride>,
     /// The latest misses, in a ring.
     history: [Miss; HISTORY],
+    /// The low bits of their lines, which a vector unit can compare all at once.
+    low_bits: [u32; HISTORY],
     misses: usize,
     pub counts: Prefetches,
 }
@@ -38,6 +40,7 @@ impl Prefetch {
                 reach: reach.min(Stride::MAX as u64),
                 tags: vec![0; frames],
                 history: [Miss::default(); HISTORY],
+                low_bits: [0; HISTORY],
                 misses: 0,
                 counts: Prefetches::default(),
             })
@@ -65,7 +68,10 @@ impl Prefetch {
             return Some(1);
         }
         let (mut nearest, mut confirmed) = (0_i64, None);
-        for age in 1..=self.misses.min(HISTORY) {
+        // Most misses that no stream follows are out of reach of all the others.
+        let (reach, lowest) = (self.reach as u32, (line as u32).wrapping_sub(self.reach as u32));
+        let any_is_near = self.low_bits.iter().fold(false, |any, bits| any | (bits.wrapping_sub(lowest) <= 2 * reach));
+        for age in 1..=if any_is_near { self.misses.min(HISTORY) } else { 0 } {
             let earlier = self.history[(self.misses - age) % HISTORY];
             let distance = line.wrapping_sub(earlier.line) as i64;
             if distance.unsigned_abs().wrapping_sub(1) >= self.reach {
@@ -78,6 +84,7 @@ impl Prefetch {
             }
         }
         self.history[self.misses % HISTORY] = Miss { line, stride: confirmed.unwrap_or(nearest) };
+        self.low_bits[self.misses % HISTORY] = line as u32;
         self.misses += 1;
         confirmed.map(|stride| stride as Stride)
     }

@@ -9,16 +9,18 @@ use tilewright_core::cache::internals::{Found, Intent, OnMiss, draw};
 use tilewright_core::cache::{CacheConfig, Replacement, Resident};
 use wide::u8x16;
 
+use super::observer::{Operation, Request};
+
 pub(super) const MAX_WAYS: usize = 16;
 
 /// A set takes the same memory whatever its ways, so very many small sets are better served by the core's directory.
 const MAX_SETS: usize = 1 << 22;
 
 /// Entry `way` selects that way's fingerprint.
-const LANES: [[u8; MAX_WAYS]; MAX_WAYS] = {
-    let (mut lanes, mut way) = ([[0; MAX_WAYS]; MAX_WAYS], 0);
+const LANES: [u8x16; MAX_WAYS] = {
+    let (mut lanes, mut way) = ([u8x16::ZERO; MAX_WAYS], 0);
     while way < MAX_WAYS {
-        lanes[way][way] = u8::MAX;
+        lanes[way] = u8x16::new((0xff_u128 << (8 * way)).to_le_bytes());
         way += 1;
     }
     lanes
@@ -36,16 +38,138 @@ struct Set {
     dirty: u16,
     /// Bit n is set if node n of the PLRU tree points right. The root is node 1.
     tree: u16,
-    lines: [u64; MAX_WAYS],
+    /// The complement of each way's line number, so that the zero of a free way is not line 0.
+    inverted_lines: [u64; MAX_WAYS],
+}
+
+/// How one of the usual cases went.
+enum Usual {
+    Hit,
+    /// A load missed in a full set, and evicted a clean line.
+    Miss,
 }
 
 impl Set {
+    /// Applies an access if it is one of the usual cases, which need the fewest instructions.
+    #[inline(always)]
+    fn skim(&mut self, line: u64, is_load: bool, shape: Shape, replacement: &mut Replacement) -> Option<Usual> {
+        // Under every policy, a hit on the newest way leaves the replacement state as it is.
+        let newest = self.recency as usize % MAX_WAYS;
+        if self.inverted_lines[newest] == !line {
+            return (is_load || self.dirty >> newest & 1 == 1).then_some(Usual::Hit);
+        }
+        let fingerprint = fingerprint(line);
+        if let Some(way) = self.find(line, fingerprint) {
+            if !is_load && self.dirty >> way & 1 == 0 {
+                return None;
+            } else if !matches!(replacement, Replacement::Fifo) {
+                self.touch(way, shape, replacement);
+            }
+            return Some(Usual::Hit);
+        }
+        let is_by_age = matches!(replacement, Replacement::Lru | Replacement::Fifo);
+        let victim_is_clean = || self.dirty == 0 || (is_by_age && self.dirty >> self.oldest(shape) & 1 == 0);
+        if !is_load || self.valid != shape.all_ways || !victim_is_clean() {
+            return None;
+        }
+        let way = self.take_victim(shape, replacement);
+        self.write(way, line, fingerprint);
+        Some(Usual::Miss)
+    }
+
+    #[inline(always)]
+    fn access(
+        &mut self,
+        index: usize,
+        line: u64,
+        intent: Intent,
+        shape: Shape,
+        replacement: &mut Replacement,
+    ) -> Found {
+        let fingerprint = fingerprint(line);
+        if let Some(way) = self.find(line, fingerprint) {
+            if !matches!(replacement, Replacement::Fifo) {
+                self.touch(way, shape, replacement);
+            }
+            self.dirty |= u16::from(intent.dirty) << way;
+            return Found::Hit(self.resident(index, way));
+        }
+        if intent.on_miss == OnMiss::Leave {
+            return Found::Absent;
+        }
+        if self.valid != shape.all_ways {
+            let way = self.take_free_way();
+            self.touch(way, shape, replacement);
+            return Found::Filled { frame: self.replace(index, way, line, fingerprint, intent).frame, victim: None };
+        }
+        let way = self.take_victim(shape, replacement);
+        let victim = self.replace(index, way, line, fingerprint, intent);
+        Found::Filled { frame: victim.frame, victim: Some(victim) }
+    }
+
+    #[inline(always)]
+    fn oldest(&self, shape: Shape) -> usize {
+        (self.recency >> shape.oldest_shift) as usize % MAX_WAYS
+    }
+
+    /// Chooses the way to evict from a full set, and makes it the newest.
+    #[inline(always)]
+    fn take_victim(&mut self, shape: Shape, replacement: &mut Replacement) -> usize {
+        let way = match replacement {
+            Replacement::Random { seed } => draw(seed, shape.ways) as usize % MAX_WAYS,
+            Replacement::Plru => self.follow_tree(shape.ways) % MAX_WAYS,
+            _ => {
+                let oldest = self.oldest(shape);
+                self.recency = self.recency << 4 | oldest as u64;
+                return oldest;
+            }
+        };
+        self.touch(way, shape, replacement);
+        way
+    }
+
+    #[inline(always)]
+    fn write(&mut self, way: usize, line: u64, fingerprint: u8x16) {
+        // Writing the whole vector lets the next lookup read it from the store buffer, which a byte's store wouldn't.
+        self.fingerprints ^= (self.fingerprints ^ fingerprint) & LANES[way];
+        self.inverted_lines[way] = !line;
+    }
+
+    #[cold]
+    fn take_free_way(&mut self) -> usize {
+        if self.valid == 0 {
+            self.recency = 0xfedc_ba98_7654_3210;
+        }
+        let way = self.valid.trailing_ones() as usize;
+        self.valid |= 1 << way;
+        way
+    }
+
+    /// Puts a line into a way, and returns what was there.
+    #[inline(always)]
+    fn replace(&mut self, index: usize, way: usize, line: u64, fingerprint: u8x16, intent: Intent) -> Resident {
+        let old = self.resident(index, way);
+        self.write(way, line, fingerprint);
+        if old.dirty != intent.dirty {
+            self.dirty ^= 1 << way;
+        }
+        old
+    }
+
+    #[inline(always)]
+    fn touch(&mut self, way: usize, shape: Shape, replacement: &Replacement) {
+        self.make_newest(way);
+        if matches!(replacement, Replacement::Plru) {
+            self.point_away(way, shape.ways);
+        }
+    }
+
     #[inline(always)]
     fn find(&self, line: u64, fingerprint: u8x16) -> Option<usize> {
         let mut candidates = self.fingerprints.simd_eq(fingerprint).to_bitmask() as u16 & self.valid;
         while candidates != 0 {
             let way = candidates.trailing_zeros() as usize;
-            if self.lines[way] == line {
+            if self.inverted_lines[way] == !line {
                 return Some(way);
             }
             candidates &= candidates - 1;
@@ -83,17 +207,30 @@ impl Set {
 
     #[inline(always)]
     fn resident(&self, set: usize, way: usize) -> Resident {
-        Resident::new(self.lines[way], self.dirty >> way & 1 == 1, (set * MAX_WAYS + way) as u32)
+        Resident::new(!self.inverted_lines[way], self.dirty >> way & 1 == 1, (set * MAX_WAYS + way) as u32)
     }
 }
 
-pub(super) struct Sets {
-    sets: Vec<Set>,
+/// What all the sets of a directory have in common.
+#[derive(Clone, Copy)]
+struct Shape {
     ways: u32,
     /// The `valid` of a full set.
     all_ways: u16,
     /// The position of the oldest way in `recency`.
     oldest_shift: u32,
+}
+
+/// How far [`Sets::skim`] got.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub requests: usize,
+    pub misses: usize,
+}
+
+pub(super) struct Sets {
+    sets: Vec<Set>,
+    shape: Shape,
     /// For `Random`, the seed is the generator's current state.
     replacement: Replacement,
 }
@@ -105,63 +242,63 @@ impl Sets {
 
     pub fn new(config: &CacheConfig) -> Self {
         let ways = config.ways() as u32;
-        Self {
-            sets: bytemuck::zeroed_vec(config.sets()),
-            ways,
-            all_ways: u16::MAX >> (16 - ways),
-            oldest_shift: 4 * (ways - 1),
-            replacement: config.policies().replacement,
-        }
+        let shape = Shape { ways, all_ways: u16::MAX >> (16 - ways), oldest_shift: 4 * (ways - 1) };
+        Self { sets: bytemuck::zeroed_vec(config.sets()), shape, replacement: config.policies().replacement }
     }
 
     /// Looks a line up in the set with this index, and updates the replacement state.
     #[inline(always)]
     pub fn access(&mut self, index: usize, line: u64, intent: Intent) -> Found {
-        let (set, fingerprint) = (&mut self.sets[index], fingerprint(line));
-        if let Some(way) = set.find(line, fingerprint) {
-            if !matches!(self.replacement, Replacement::Fifo) {
-                set.make_newest(way);
-            }
-            if matches!(self.replacement, Replacement::Plru) {
-                set.point_away(way, self.ways);
-            }
-            set.dirty |= u16::from(intent.dirty) << way;
-            return Found::Hit(set.resident(index, way));
-        }
-        if intent.on_miss == OnMiss::Leave {
-            return Found::Absent;
-        }
+        self.sets[index].access(index, line, intent, self.shape, &mut self.replacement)
+    }
 
-        let is_full = set.valid == self.all_ways;
-        let way = if is_full && matches!(self.replacement, Replacement::Lru | Replacement::Fifo) {
-            let oldest = set.recency >> self.oldest_shift & 15;
-            set.recency = set.recency << 4 | oldest;
-            oldest as usize
-        } else {
-            let way = match &mut self.replacement {
-                Replacement::Random { seed } if is_full => draw(seed, self.ways) as usize,
-                _ if is_full => set.follow_tree(self.ways),
-                _ => {
-                    if set.valid == 0 {
-                        set.recency = 0xfedc_ba98_7654_3210;
-                    }
-                    let free = set.valid.trailing_ones() as usize;
-                    set.valid |= 1 << free;
-                    free
-                }
-            };
-            set.make_newest(way);
-            if matches!(self.replacement, Replacement::Plru) {
-                set.point_away(way, self.ways);
+    /// Applies requests from the front of `requests` for as long as they are the usual cases: a hit that dirties
+    /// nothing new, or a load that evicts a clean line. Copies each miss to `misses`, which must be as long.
+    ///
+    /// The number of sets must be a power of two, and a line must have at least two bytes.
+    #[inline(always)]
+    pub fn skim(&mut self, line_shift: u32, requests: &[Request], misses: &mut [Request]) -> Progress {
+        // Nearly every workstation has lines of 64 bytes, and a constant shift frees a register.
+        match self.replacement {
+            Replacement::Lru if line_shift == 6 => self.skim_by(|_| Replacement::Lru, || 6, requests, misses),
+            Replacement::Lru => self.skim_by(|_| Replacement::Lru, || line_shift, requests, misses),
+            Replacement::Random { seed } if line_shift == 6 => {
+                self.skim_by(|_| Replacement::Random { seed }, || 6, requests, misses)
             }
-            way % MAX_WAYS
-        };
-        let old = set.resident(index, way);
-        // Writing the whole vector lets the next lookup read it from the store buffer, which a byte's store wouldn't.
-        set.fingerprints ^= (set.fingerprints ^ fingerprint) & u8x16::new(LANES[way]);
-        set.lines[way] = line;
-        set.dirty ^= u16::from(old.dirty != intent.dirty) << way;
-        Found::Filled { frame: old.frame, victim: is_full.then_some(old) }
+            Replacement::Random { seed } => {
+                self.skim_by(|_| Replacement::Random { seed }, || line_shift, requests, misses)
+            }
+            _ => self.skim_by(|replacement| replacement, || line_shift, requests, misses),
+        }
+    }
+
+    /// This is compiled once for each `policy`, and makes no call, so that all it needs stays in registers.
+    #[inline(never)]
+    fn skim_by(
+        &mut self,
+        policy: impl Fn(Replacement) -> Replacement,
+        line_shift: impl Fn() -> u32,
+        requests: &[Request],
+        misses: &mut [Request],
+    ) -> Progress {
+        let (sets, shape, mut replacement) = (&mut self.sets[..], self.shape, policy(self.replacement));
+        let Some(set_mask) = sets.len().checked_sub(1) else { return Progress::default() };
+        let (room, mut free, mut rest) = (misses.len(), misses, requests);
+        while let [request, later @ ..] = rest {
+            let line = request.address >> line_shift();
+            let set = &mut sets[line as usize & set_mask];
+            match set.skim(line, request.operation == Operation::Load, shape, &mut replacement) {
+                Some(Usual::Hit) => {}
+                Some(Usual::Miss) => {
+                    let [miss, others @ ..] = free else { unreachable!("there is room for every request") };
+                    (*miss, free) = (*request, others);
+                }
+                None => break,
+            }
+            rest = later;
+        }
+        self.replacement = replacement;
+        Progress { requests: requests.len() - rest.len(), misses: room - free.len() }
     }
 
     /// Looks a line up without changing the replacement state.
@@ -176,13 +313,15 @@ impl Sets {
     }
 
     pub fn remove(&mut self, frame: u32) {
-        self.sets[frame as usize / MAX_WAYS].valid &= !(1 << (frame as usize % MAX_WAYS));
+        let (set, way) = (&mut self.sets[frame as usize / MAX_WAYS], frame as usize % MAX_WAYS);
+        set.valid &= !(1 << way);
+        set.inverted_lines[way] = 0;
     }
 
     /// The lines of one set, oldest first.
     pub fn residents(&self, index: usize) -> impl Iterator<Item = Resident> {
         let set = &self.sets[index];
-        let ways = (0..self.ways).rev().map(|age| (set.recency >> (4 * age) & 15) as usize);
+        let ways = (0..self.shape.ways).rev().map(|age| (set.recency >> (4 * age) & 15) as usize);
         ways.filter(|way| set.valid >> way & 1 == 1).map(move |way| set.resident(index, way))
     }
 }
@@ -190,5 +329,14 @@ impl Sets {
 #[inline(always)]
 fn fingerprint(line: u64) -> u8x16 {
     const GOLDEN_RATIO: u32 = 0x9e37_79b9;
-    u8x16::splat(((line as u32).wrapping_mul(GOLDEN_RATIO) >> 24) as u8)
+    /// Without a byte shuffle, which x86-64 doesn't guarantee, a table takes fewer instructions than a broadcast.
+    const BROADCASTS: [u8x16; 256] = {
+        let (mut broadcasts, mut byte) = ([u8x16::ZERO; 256], 0);
+        while byte < 256 {
+            broadcasts[byte] = u8x16::new([byte as u8; 16]);
+            byte += 1;
+        }
+        broadcasts
+    };
+    BROADCASTS[((line as u32).wrapping_mul(GOLDEN_RATIO) >> 24) as usize]
 }

@@ -2,6 +2,7 @@
 
 use tilewright_core::cache::{ConfigError, LevelCounts, Slot};
 
+use super::batch::Pending;
 use super::cache::Cache;
 use super::directory::Directory;
 use super::memory::Memory;
@@ -14,12 +15,21 @@ use crate::machine::description::Machine;
 use crate::machine::error::Error;
 use crate::machine::level::Inclusion;
 
+/// Where an access goes first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Route {
+    Batch,
+    FirstLevel,
+    /// It has to pass a warm-up count, a TLB or a memory map.
+    FrontEnd,
+}
+
 pub(crate) struct Simulator<'s, O> {
     pub(super) newest: NewestLines,
     /// The first-level hits that `newest` has settled.
     pub(super) settled_hits: u64,
-    /// Whether an access has to pass a warm-up count, a TLB or a memory map before it reaches the first level.
-    pub(super) has_front_end: bool,
+    pub(super) route: Route,
+    pub(super) pending: Pending,
     pub(super) warm_up_left: Option<u64>,
     /// The data caches by level, and within a private level by core. The instruction caches follow, by core.
     pub(super) caches: Vec<Cache<'s>>,
@@ -102,10 +112,18 @@ impl<'s, O: Observer> Simulator<'s, O> {
         let private_levels = (0..levels.len()).take_while(|&depth| !machine.is_shared(depth)).count();
         let block_bytes = levels[..private_levels].iter().map(|level| level.config.line_bytes()).max();
         let translations = (0..machine.cores).map(|_| Translation::new(&machine.tlbs, &mut slots));
+        let route = if Pending::suits(machine) && !observer.watches_hits() {
+            Route::Batch
+        } else if machine.warm_up > 0 || !machine.tlbs.is_empty() || !machine.memory.is_empty() {
+            Route::FrontEnd
+        } else {
+            Route::FirstLevel
+        };
         Ok(Self {
             newest: NewestLines::new(&levels[0].config),
             settled_hits: 0,
-            has_front_end: machine.warm_up > 0 || !machine.tlbs.is_empty() || !machine.memory.is_empty(),
+            route,
+            pending: Pending::new(machine, route != Route::Batch),
             warm_up_left: (machine.warm_up > 0).then_some(machine.warm_up),
             data_caches: places.iter().filter(|place| place.level < levels.len()).count(),
             caches,
@@ -141,6 +159,14 @@ impl<'s, O: Observer> Simulator<'s, O> {
         Ok(())
     }
 
+    /// Simulates the accesses that are waiting in a batch.
+    #[inline(never)]
+    pub(super) fn run_pending(&mut self) {
+        if self.route == Route::Batch {
+            self.pending.run(&mut self.caches, self.memory.latency, &mut self.observer);
+        }
+    }
+
     /// Counts first-level hits that the caller knows to change nothing, and so hasn't made.
     pub fn count_hits(&mut self, hits: u64) {
         self.settled_hits += hits;
@@ -159,6 +185,7 @@ impl<'s, O: Observer> Simulator<'s, O> {
 
     /// The counts at the end of a run. They are all zero if the run was shorter than its warm-up.
     pub fn final_counts(&mut self) -> Counts {
+        self.run_pending();
         if self.warm_up_left.is_some() {
             self.reset_counts();
         }

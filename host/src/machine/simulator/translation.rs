@@ -52,7 +52,7 @@ impl<'s> Translation<'s> {
                 }
                 level.counts.misses += 1;
                 observer.tlb_miss(depth, address);
-                observer.stall(level.tlb.penalty);
+                observer.stall(level.tlb.penalty.into());
             }
         }
     }
