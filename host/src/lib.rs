@@ -6,7 +6,8 @@
 //   machine    describes and simulates caches, prefetchers, TLBs, cores and memory
 //   analysis   consumes accesses: counts by region, causes of misses, reuse distances
 //   workload   produces accesses from the built-in kernels
-//   measure    timing, the roofline and the tuners
+//   profile    produces accesses from users' programs
+//   measure        timing, the roofline and the tuners
 //   report     one model of each result, which text, JSON and HTML render
 //   cli        the only code that knows clap, prints or exits
 
@@ -18,6 +19,8 @@ mod files;
 pub mod machine;
 #[cfg(feature = "cli")]
 mod measure;
+#[cfg(all(feature = "cli", unix))]
+mod profile;
 #[cfg(feature = "cli")]
 mod report;
 mod table;

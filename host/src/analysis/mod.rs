@@ -30,6 +30,9 @@ mod regions;
 mod results;
 mod reuse;
 mod simulation;
+#[cfg(feature = "cli")]
+#[cfg_attr(not(unix), allow(dead_code, unused_imports, reason = "programs are profiled only on Unix"))]
+pub(crate) mod sites;
 mod studies;
 mod tracer;
 

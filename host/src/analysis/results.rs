@@ -6,7 +6,8 @@ use super::classes::MissClasses;
 use super::lines::LineMisses;
 use super::regions::{Region, RegionCounts};
 use super::reuse::MissCurve;
-use crate::machine::{MemoryCounts, Prefetches, SharingMisses, TlbCounts};
+use crate::machine::simulator::{CacheCounts, Counts};
+use crate::machine::{Level, Machine, MemoryCounts, Prefetches, SharingMisses, TlbCounts};
 
 /// An optional analysis. Each takes extra time, and memory in proportion to the number of distinct lines.
 ///
@@ -70,6 +71,30 @@ pub struct Analysis {
     pub miss_curve: Option<MissCurve>,
     /// The misses of a fully associative cache with the first level's size and line, and optimal replacement.
     pub optimal_misses: Option<u64>,
+}
+
+impl Analysis {
+    /// The plain counts of a run, with no regions and no studies.
+    pub(super) fn of_counts(machine: &Machine, Counts { caches, tlbs, sharing, memory }: Counts) -> Self {
+        let level = |(&Level { config, .. }, CacheCounts { counts, prefetches }): (&Level, _)| {
+            let (regions, elsewhere, classes, line_misses) = Default::default();
+            LevelAnalysis { config, counts, prefetches, regions, elsewhere, classes, line_misses }
+        };
+        let mut levels: Vec<_> = machine.caches().zip(caches).map(level).collect();
+        let instruction_cache = levels.split_off(machine.levels.len()).pop();
+        let (regions, estimated_stall_cycles, miss_curve, optimal_misses) = Default::default();
+        Self {
+            regions,
+            levels,
+            instruction_cache,
+            tlbs,
+            sharing,
+            memory,
+            estimated_stall_cycles,
+            miss_curve,
+            optimal_misses,
+        }
+    }
 }
 
 /// The outcome at one level.

@@ -60,32 +60,37 @@ pub(crate) struct ReuseDistances {
 }
 
 impl ReuseDistances {
+    /// Returns the access's distance, or `None` for a line's first use.
     #[inline]
-    pub fn access(&mut self, line: u64) {
+    pub fn access(&mut self, line: u64) -> Option<usize> {
         // Each line in front of the one sought moves back by one.
         let mut displaced = line;
         for distance in 0..self.recent.len() {
             displaced = std::mem::replace(&mut self.recent[distance], displaced);
             if displaced == line {
-                return self.count(distance);
+                return Some(self.count(distance));
             }
         }
-        match self.stamps.remove(&line) {
-            Some(stamp) => {
-                self.marks.add(stamp, -1);
-                self.count(RECENT + self.stamps.len() - self.marks.sum_below(stamp));
-            }
-            None => self.first_uses += 1,
+        let distance = self.stamps.remove(&line).map(|stamp| {
+            self.marks.add(stamp, -1);
+            self.count(RECENT + self.stamps.len() - self.marks.sum_below(stamp))
+        });
+        self.first_uses += u64::from(distance.is_none());
+        if self.recent.len() < RECENT {
+            self.recent.push(displaced)
+        } else {
+            self.stamp(displaced)
         }
-        if self.recent.len() < RECENT { self.recent.push(displaced) } else { self.stamp(displaced) }
+        distance
     }
 
     #[inline]
-    fn count(&mut self, distance: usize) {
+    fn count(&mut self, distance: usize) -> usize {
         if distance >= self.histogram.len() {
             self.histogram.resize(distance + 1, 0);
         }
         self.histogram[distance] += 1;
+        distance
     }
 
     fn stamp(&mut self, line: u64) {

@@ -9,7 +9,7 @@ use super::optimal::Optimal;
 use super::regions::{Regions, Tally};
 use super::reuse::ReuseDistances;
 use super::{Analysis, Error, LevelAnalysis, Study};
-use crate::machine::simulator::{CacheCounts, Counts, Observer, Operation, Place, Request, places};
+use crate::machine::simulator::{Counts, Observer, Operation, Place, Request, places};
 use crate::machine::{Level, Machine};
 
 pub(super) struct Studies<'s> {
@@ -82,18 +82,15 @@ impl<'s> Studies<'s> {
 
     pub fn finish(self, machine: &Machine, counts: Counts) -> Result<Analysis, Error> {
         let optimal_misses = self.optimal.map(|optimal| optimal.misses(self.first.config.lines())).transpose()?;
-        let caches = [self.first].into_iter().chain(self.others).zip(counts.caches);
-        let mut levels: Vec<_> = caches.map(|(level, counts)| level.finish(counts)).collect();
+        let mut analysis = Analysis::of_counts(machine, counts);
+        let results = analysis.levels.iter_mut().chain(&mut analysis.instruction_cache);
+        [self.first].into_iter().chain(self.others).zip(results).for_each(|(level, result)| level.finish(result));
         Ok(Analysis {
             regions: self.regions.all().to_vec(),
-            instruction_cache: levels.split_off(machine.levels.len()).pop(),
-            levels,
-            tlbs: counts.tlbs,
-            sharing: counts.sharing,
-            memory: counts.memory,
             estimated_stall_cycles: machine.has_costs().then_some(self.stall_cycles),
             miss_curve: self.reuse.map(ReuseDistances::into_curve),
             optimal_misses,
+            ..analysis
         })
     }
 
@@ -191,15 +188,14 @@ impl LevelStudies<'_> {
         }
     }
 
-    fn finish(self, CacheCounts { counts, prefetches }: CacheCounts) -> LevelAnalysis {
-        let (regions, elsewhere) = self.tally.finish();
-        let classes = self.classifiers.iter().map(|classifier| classifier.classes).reduce(|sum, each| MissClasses {
+    fn finish(self, result: &mut LevelAnalysis) {
+        (result.regions, result.elsewhere) = self.tally.finish();
+        result.classes = self.classifiers.iter().map(|classifier| classifier.classes).reduce(|sum, each| MissClasses {
             compulsory: sum.compulsory + each.compulsory,
             capacity: sum.capacity + each.capacity,
             conflict: sum.conflict + each.conflict,
             coherence: sum.coherence + each.coherence,
         });
-        let line_misses = self.line_misses.map(LineCounter::finish);
-        LevelAnalysis { config: self.config, counts, prefetches, regions, elsewhere, classes, line_misses }
+        result.line_misses = self.line_misses.map(LineCounter::finish);
     }
 }

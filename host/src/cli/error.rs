@@ -13,9 +13,14 @@ pub enum Error {
     ClosedPipe,
     /// One message that names the cause.
     Failed(String),
+    /// The output has said all that there is to say, and the command exits with this status.
+    Status(u8),
 }
 
 impl Error {
+    /// A budget is broken, or a run has regressed from its baseline.
+    pub const CHECK_FAILED: Self = Self::Status(1);
+
     pub fn new(message: impl Display) -> Self {
         Self::Failed(message.to_string())
     }
@@ -52,7 +57,7 @@ impl<T, E: Into<Error>> InFile<T> for std::result::Result<T, E> {
     fn in_file(self, path: &Path) -> Result<T> {
         self.map_err(|error| match error.into() {
             Error::Failed(message) => Error::Failed(format!("{}: {message}", path.display())),
-            Error::ClosedPipe => Error::ClosedPipe,
+            other => other,
         })
     }
 }

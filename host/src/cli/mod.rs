@@ -1,7 +1,10 @@
 //! The command line: a file per subcommand, and the only code that prints or exits.
 
 mod bench;
+mod checks;
 mod choices;
+#[cfg(unix)]
+mod compiler;
 mod demo;
 mod error;
 mod experiment;
@@ -11,6 +14,8 @@ mod options;
 mod output;
 mod pictures;
 mod presets;
+#[cfg(unix)]
+mod profile;
 mod replay;
 mod sim;
 mod sweep;
@@ -29,7 +34,9 @@ use output::Stdout;
 
 const EXAMPLES: &str = "\
 Examples:
-  tilewright demo
+  tilewright profile blur.c
+    tilewright profile -- cargo run --release
+    tilewright demo
   tilewright multiply A.npy B.npy -o C.npy
   tilewright sim matmul --shape 4x4x4 --kernel untiled,tiled --tile 2 --line-words 2 --frames 7
   tilewright replay run.xdin --cache size=32K,ways=8,line=64 --classify
@@ -46,6 +53,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[cfg(unix)]
+    Profile(profile::Args),
+    /// Compile or link C for `profile`. It takes a compiler's arguments, so give it to make or CMake as CC
+    #[cfg(unix)]
+    Cc,
+    /// The same for C++, as CXX
+    #[cfg(unix)]
+    #[command(name = "c++")]
+    Cpp,
     Demo(demo::Args),
     Sim(sim::Args),
     Replay(replay::Args),
@@ -60,6 +76,10 @@ enum Command {
 impl Command {
     fn run(self, out: &mut Stdout) -> Result {
         match self {
+            #[cfg(unix)]
+            Self::Profile(args) => args.run(out),
+            #[cfg(unix)]
+            Self::Cc | Self::Cpp => Err(Error::new("`cc` or `c++` must be the first argument")),
             Self::Demo(args) => args.run(out),
             Self::Sim(args) => args.run(out),
             Self::Replay(args) => args.run(out),
@@ -82,14 +102,20 @@ fn cap_threads() {
     }
 }
 
-/// Runs the command.
-pub fn main() -> ExitCode {
+fn run() -> Result {
+    #[cfg(unix)]
+    compiler::run_if_asked(&std::env::args_os().skip(1).collect::<Vec<_>>())?;
     let command = Cli::parse().command;
     cap_threads();
     let mut out = output::stdout();
     let outcome = command.run(&mut out);
-    let flushed = out.flush().map_err(Error::from);
-    match outcome.and(flushed) {
+    outcome.and(out.flush().map_err(Error::from))
+}
+
+/// Runs the command.
+pub fn main() -> ExitCode {
+    match run() {
+        Err(Error::Status(status)) => ExitCode::from(status),
         Ok(()) | Err(Error::ClosedPipe) => ExitCode::SUCCESS,
         Err(Error::Failed(message)) => {
             // If standard error is closed too, the exit code is all that is left to say.

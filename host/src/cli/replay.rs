@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::checks::CheckArgs;
 use super::error::InFile;
 use super::machine::{self, CACHE_HELP, MachineArgs};
 use super::options::StudyArgs;
@@ -57,6 +58,9 @@ pub struct Args {
 
     #[command(flatten)]
     pictures: PictureArgs,
+
+    #[command(flatten)]
+    checks: CheckArgs,
 }
 
 #[derive(Clone)]
@@ -73,6 +77,7 @@ fn region(text: &str) -> std::result::Result<NamedRange, crate::machine::Error> 
 impl Args {
     pub fn run(self, out: &mut Stdout) -> Result {
         let machine = self.machine.complete(machine::join(&self.cache)?)?;
+        let checker = self.checks.open(&machine, None)?;
         let asked = self.studies.studies();
         let mut simulation = asked.iter().copied().fold(Simulation::on(machine.clone())?, Simulation::with);
         for NamedRange { name, address, bytes } in &self.region {
@@ -89,9 +94,15 @@ impl Args {
         let trace = feed(reader, &mut tracer, self.fetches || machine.instruction_cache.is_some(), &progress);
         progress.finish_and_clear();
         let (trace, name, mut analysis) = (trace.in_file(name)?, name.display().to_string(), tracer.finish()?);
-        pictures.save(|| Ok(page::replay::page(&ReplayReport::new(&name, trace, &machine, &analysis))))?;
+        let mut report = ReplayReport::new(&name, trace, &machine, &analysis);
+        report.checks = checker.check(&report)?;
+        pictures.save(|| Ok(page::replay::page(&report)))?;
+        let checks = report.checks;
         page::studies::keep_only(&asked, &mut analysis);
-        self.style.print(out, &ReplayReport::new(&name, trace, &machine, &analysis))
+        let mut report = ReplayReport::new(&name, trace, &machine, &analysis);
+        report.checks = checks;
+        self.style.print(out, &report)?;
+        if report.checks.have_failed() { Err(Error::CHECK_FAILED) } else { Ok(()) }
     }
 
     /// The progress bar draws only on a terminal.

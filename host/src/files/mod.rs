@@ -2,6 +2,8 @@
 
 #[cfg(feature = "cli")]
 pub mod matrix;
+#[cfg(feature = "cli")]
+pub mod source;
 pub mod trace;
 
 /// The start of `text`, short enough for a one-line message.

@@ -138,7 +138,7 @@ impl Machine {
         self.memory_latency > 0
             || !self.memory.is_empty()
             || self.levels.iter().any(|level| level.latency > 0)
-            || self.tlbs.iter().any(|tlb| tlb.penalty > 0)
+            || self.tlbs.iter().any(|tlb| tlb.penalty() > 0)
     }
 
     /// Whether it is only a chain of data caches that act independently, and counts from the first access.

@@ -47,6 +47,10 @@ impl Tlb {
         Self { penalty, ..self }
     }
 
+    pub(crate) fn penalty(&self) -> u32 {
+        self.penalty
+    }
+
     /// The number of pages that it maps.
     pub fn entries(&self) -> u64 {
         self.geometry.size()

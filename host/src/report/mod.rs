@@ -5,8 +5,13 @@
 //! [`page`] adds the pictures that only a page can show.
 
 pub mod bench;
+#[cfg(unix)]
+pub mod callgrind;
 pub mod chart;
+pub mod checks;
 pub mod document;
+#[cfg_attr(not(unix), allow(dead_code, reason = "programs are profiled only on Unix"))]
+mod findings;
 pub mod hardware;
 pub mod html;
 pub mod laboratory;
@@ -14,6 +19,8 @@ pub mod levels;
 mod machine;
 pub mod page;
 pub mod presets;
+#[cfg(unix)]
+pub mod profile;
 pub mod replay;
 pub mod studies;
 pub mod sweep;

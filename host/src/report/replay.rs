@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::checks::Checks;
 use super::document::{Document, Report, Topic};
 use super::levels::{self, Breakdown, LevelReport};
 use super::machine::{self, MachineReport};
@@ -33,6 +34,8 @@ pub struct ReplayReport<'a> {
     rest: MachineReport,
     #[serde(flatten)]
     pub studied: Studied<'a>,
+    #[serde(flatten)]
+    pub checks: Checks,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -54,6 +57,7 @@ impl<'a> ReplayReport<'a> {
             levels,
             rest: MachineReport::new(caches, analysis),
             studied: Studied::new("trace", analysis),
+            checks: Checks::default(),
         }
     }
 }
@@ -76,6 +80,7 @@ impl Report for ReplayReport<'_> {
         }
         machine::add(&mut document, &[machine::Run { name: None, levels: &self.levels, rest: &self.rest }]);
         studies::add(&mut document, &[&self.studied]);
+        self.checks.add_to(&mut document);
         document
     }
 }

@@ -122,7 +122,7 @@ impl LabJob {
                     .iter_mut()
                     .filter(|_| access.kind == AccessKind::Load)
                     .for_each(|loads| loads.push(access.address));
-                reuse.iter_mut().for_each(|reuse| reuse.access(access.line as u64));
+                reuse.iter_mut().for_each(|reuse| _ = reuse.access(access.line as u64));
                 optimal.iter_mut().for_each(|optimal| optimal.access(access.line as u64));
             }
             observer(event, cache);

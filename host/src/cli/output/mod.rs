@@ -32,7 +32,12 @@ pub struct Style {
 }
 
 impl Style {
-    pub fn print(self, out: &mut Stdout, report: &impl Report) -> Result {
+    #[cfg(unix)]
+    pub fn is_json(self) -> bool {
+        self.json
+    }
+
+    pub fn print(self, out: &mut impl Write, report: &impl Report) -> Result {
         if self.json { print_json(out, report) } else { Ok(write!(out, "{}", report.document())?) }
     }
 }

@@ -33,11 +33,28 @@ impl<O: Observer> Simulator<'_, O> {
         }
     }
 
+    /// Counts an access and returns true, if it is a hit that changes nothing. The observer doesn't hear of it.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    #[inline(always)]
+    pub fn try_hit(&mut self, kind: AccessKind, address: u64, bytes: u32) -> bool {
+        let is_hit = self.newest.settles(kind, address, bytes)
+            && (self.route == Route::FirstLevel
+                || (self.route == Route::Tlb && self.translations[self.core].try_hit(address, bytes)));
+        self.settled_hits += u64::from(is_hit);
+        is_hit
+    }
+
     #[inline(never)]
     fn access_alone(&mut self, kind: AccessKind, address: u64, bytes: u32) {
+        self.access_now(kind, address, bytes);
+    }
+
+    /// Does the same as `access`, and is the quicker of the two for an observer that watches hits.
+    #[inline(always)]
+    pub fn access_now(&mut self, kind: AccessKind, address: u64, bytes: u32) {
         match self.route {
             Route::FirstLevel => self.cached(kind, address, bytes),
-            Route::FrontEnd => self.through_front_end(kind, address, bytes),
+            Route::Tlb | Route::FrontEnd => self.through_front_end(kind, address, bytes),
             Route::Batch => self.batch_in_parts(Request { operation: operation_of(kind), address, bytes }),
         }
     }

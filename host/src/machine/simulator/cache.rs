@@ -8,6 +8,7 @@ use tilewright_core::cache::{CacheConfig, ConfigError, LevelCounts, Maintenance,
 use super::directory::Directory;
 use super::observer::Place;
 use super::prefetch::Prefetch;
+use crate::machine::counts::Prefetches;
 use crate::machine::level::{Inclusion, Level};
 
 pub(super) struct Cache<'s> {
@@ -29,6 +30,8 @@ pub(super) struct Cache<'s> {
     pub prefetch: Option<Box<Prefetch>>,
     /// `accesses` stays zero here, as it follows from the hits and the misses.
     pub counts: LevelCounts,
+    /// The counts that `Simulator::swap_counts` has taken out of use.
+    pub set_aside: (LevelCounts, Prefetches),
     contents: Contents,
     lines: u64,
 }
@@ -60,6 +63,7 @@ impl<'s> Cache<'s> {
             nearer: Vec::new(),
             prefetch: Prefetch::new(level.prefetcher, Directory::frames(config), line_shift),
             counts: LevelCounts::default(),
+            set_aside: Default::default(),
             contents: Contents { occupied: SetList::new(config), dirty: SetList::new(config) },
             lines: config.lines() as u64,
         })

@@ -16,5 +16,7 @@ mod sharing;
 mod state;
 mod translation;
 
+#[cfg(feature = "cli")]
+pub(crate) use observer::SharingKind;
 pub(crate) use observer::{Observer, Operation, Place, Request};
 pub(crate) use state::{CacheCounts, Counts, Simulator, places, slots_needed};

@@ -20,7 +20,8 @@ use crate::machine::level::Inclusion;
 pub(super) enum Route {
     Batch,
     FirstLevel,
-    /// It has to pass a warm-up count, a TLB or a memory map.
+    Tlb,
+    /// It has to pass a warm-up count or a memory map, and perhaps a TLB.
     FrontEnd,
 }
 
@@ -47,6 +48,8 @@ pub(crate) struct Simulator<'s, O> {
     pub(super) sharing: SharingMisses,
     pub(super) translations: Vec<Translation<'s>>,
     pub(super) memory: Memory,
+    /// The counts that `swap_counts` has taken out of use: `settled_hits`, `sharing` and those of the memory.
+    set_aside: (u64, SharingMisses, Vec<MemoryCounts>),
     pub observer: O,
 }
 
@@ -114,8 +117,10 @@ impl<'s, O: Observer> Simulator<'s, O> {
         let translations = (0..machine.cores).map(|_| Translation::new(&machine.tlbs, &mut slots));
         let route = if Pending::suits(machine) && !observer.watches_hits() {
             Route::Batch
-        } else if machine.warm_up > 0 || !machine.tlbs.is_empty() || !machine.memory.is_empty() {
+        } else if machine.warm_up > 0 || !machine.memory.is_empty() {
             Route::FrontEnd
+        } else if !machine.tlbs.is_empty() {
+            Route::Tlb
         } else {
             Route::FirstLevel
         };
@@ -137,6 +142,7 @@ impl<'s, O: Observer> Simulator<'s, O> {
             sharing: SharingMisses::default(),
             translations: translations.collect::<Result<_, _>>()?,
             memory: Memory::new(machine),
+            set_aside: (0, SharingMisses::default(), Memory::new(machine).counts),
             observer,
         })
     }
@@ -174,13 +180,29 @@ impl<'s, O: Observer> Simulator<'s, O> {
 
     pub(super) fn reset_counts(&mut self) {
         for cache in &mut self.caches {
-            cache.counts = LevelCounts::default();
+            (cache.counts, cache.set_aside) = Default::default();
             cache.prefetch.iter_mut().for_each(|prefetch| prefetch.counts = Prefetches::default());
         }
         self.translations.iter_mut().for_each(Translation::reset_counts);
         self.memory.counts.fill(MemoryCounts::default());
         (self.settled_hits, self.sharing) = Default::default();
+        self.set_aside = (0, self.sharing, self.memory.counts.clone());
         self.observer.reset_counts();
+    }
+
+    /// Exchanges all counts with a spare set, so that whatever happens until the next call is left out of them.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub fn swap_counts(&mut self) {
+        use std::mem::swap;
+        for cache in self.caches.iter_mut().filter(|cache| self.cores_used >> cache.place.core & 1 == 1) {
+            swap(&mut cache.counts, &mut cache.set_aside.0);
+            cache.prefetch.iter_mut().for_each(|prefetch| swap(&mut prefetch.counts, &mut cache.set_aside.1));
+        }
+        let cores = (u64::BITS - self.cores_used.leading_zeros()) as usize;
+        self.translations[..cores].iter_mut().for_each(Translation::swap_counts);
+        swap(&mut self.settled_hits, &mut self.set_aside.0);
+        swap(&mut self.sharing, &mut self.set_aside.1);
+        swap(&mut self.memory.counts, &mut self.set_aside.2);
     }
 
     /// The counts at the end of a run. They are all zero if the run was shorter than its warm-up.

@@ -10,32 +10,56 @@ use crate::machine::tlb::Tlb;
 
 pub(super) struct Translation<'s> {
     levels: Vec<TlbLevel<'s>>,
-    /// The page that was translated last, at first none. Translating it again is a hit that changes nothing.
-    newest_page: u64,
+    /// The page that was translated last in each group of the first level's sets, or at first none. Translating it again
+    /// is a hit that changes nothing.
+    newest_pages: [u64; 256],
+    group_mask: u8,
+    page_shift: u32,
+    /// The hits that `newest_pages` has settled, and those that have been set aside.
+    settled: [u64; 2],
 }
 
 struct TlbLevel<'s> {
     tlb: Tlb,
     directory: Directory<'s>,
     counts: TlbCounts,
+    set_aside: TlbCounts,
 }
 
 impl<'s> Translation<'s> {
     pub fn new(tlbs: &[Tlb], slots: &mut &'s mut [Slot]) -> Result<Self, ConfigError> {
         let level = |&tlb: &Tlb| {
-            Ok(TlbLevel { tlb, directory: Directory::new(&tlb.geometry, slots)?, counts: TlbCounts::default() })
+            Ok(TlbLevel {
+                tlb,
+                directory: Directory::new(&tlb.geometry, slots)?,
+                counts: TlbCounts::default(),
+                set_aside: TlbCounts::default(),
+            })
         };
-        Ok(Self { levels: tlbs.iter().map(level).collect::<Result<_, _>>()?, newest_page: u64::MAX })
+        let (sets, page_shift) = tlbs.first().map_or((1, 0), |first| (first.geometry.sets(), first.page_shift));
+        Ok(Self {
+            levels: tlbs.iter().map(level).collect::<Result<_, _>>()?,
+            newest_pages: [u64::MAX; 256],
+            group_mask: ((1_usize << sets.trailing_zeros()).min(256) - 1) as u8,
+            page_shift,
+            settled: [0; 2],
+        })
+    }
+
+    /// Counts a hit and returns true, if the access lies within the page that is the newest of its set.
+    #[inline(always)]
+    pub fn try_hit(&mut self, address: u64, bytes: u32) -> bool {
+        let [page, last] =
+            [address, address.wrapping_add(bytes.into()).wrapping_sub(1)].map(|it| it >> self.page_shift);
+        let is_hit = self.newest_pages[usize::from(page as u8 & self.group_mask)] == page && last == page;
+        self.settled[0] += u64::from(is_hit);
+        is_hit
     }
 
     /// Looks up each page that the request touches.
     #[inline(always)]
     pub fn translate(&mut self, request: Request, observer: &mut impl Observer) {
-        let Some(first) = self.levels.first_mut() else { return };
-        let last_byte = request.address.wrapping_add(request.bytes.into()).wrapping_sub(1);
-        if [request.address, last_byte].map(|address| address >> first.tlb.page_shift) == [self.newest_page; 2] {
-            first.counts.accesses += 1;
-        } else {
+        if !self.levels.is_empty() && !self.try_hit(request.address, request.bytes) {
             self.look_up(request, observer);
         }
     }
@@ -44,7 +68,8 @@ impl<'s> Translation<'s> {
     fn look_up(&mut self, request: Request, observer: &mut impl Observer) {
         let first = self.levels[0].tlb;
         for Request { address, .. } in request.parts(first.page_bytes()) {
-            self.newest_page = address >> first.page_shift;
+            let page = address >> first.page_shift;
+            self.newest_pages[usize::from(page as u8 & self.group_mask)] = page;
             for (depth, level) in self.levels.iter_mut().enumerate() {
                 level.counts.accesses += 1;
                 if let Found::Hit(_) = level.directory.access(address >> level.tlb.page_shift, Intent::LOAD) {
@@ -58,10 +83,21 @@ impl<'s> Translation<'s> {
     }
 
     pub fn counts(&self) -> impl Iterator<Item = TlbCounts> {
-        self.levels.iter().map(|level| level.counts)
+        let settled = [self.settled[0]].into_iter().chain(std::iter::repeat(0));
+        self.levels
+            .iter()
+            .zip(settled)
+            .map(|(level, hits)| TlbCounts { accesses: level.counts.accesses + hits, ..level.counts })
+    }
+
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub fn swap_counts(&mut self) {
+        self.settled.reverse();
+        self.levels.iter_mut().for_each(|level| std::mem::swap(&mut level.counts, &mut level.set_aside));
     }
 
     pub fn reset_counts(&mut self) {
-        self.levels.iter_mut().for_each(|level| level.counts = TlbCounts::default());
+        self.levels.iter_mut().for_each(|level| (level.counts, level.set_aside) = Default::default());
+        self.settled = [0; 2];
     }
 }

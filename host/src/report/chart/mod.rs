@@ -20,7 +20,7 @@ const HEADING_HEIGHT: f64 = 52.0;
 const LEGEND_ROW: f64 = 19.0;
 
 /// The distinct names, in the order in which they first appear.
-pub fn distinct(names: impl Iterator<Item = &'static str>) -> Vec<&'static str> {
+pub fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let mut seen = std::collections::HashSet::new();
     names.filter(|&name| seen.insert(name)).collect()
 }

@@ -7,6 +7,8 @@ pub mod hardware;
 pub mod laboratory;
 mod maps;
 mod player;
+#[cfg(unix)]
+pub mod profile;
 mod recording;
 pub mod replay;
 pub mod studies;

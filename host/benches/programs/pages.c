@@ -1,0 +1,13 @@
+// Problem: tlb. A few hot bytes lie on each of many pages. They would fit in the caches.
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { RECORDS = 4096, STRIDE = FIXED ? 64 : 16384 + 4096 + 64 };
+
+int main(void) {
+    char *records = calloc(RECORDS, STRIDE);
+    long sum = 0;
+    for (int pass = 0; pass < 400 * SCALE; pass++)
+        for (long i = 0; i < RECORDS; i++) sum += ((volatile char *)records)[i * STRIDE]++;
+    printf("%ld\n", sum);
+}

@@ -1,0 +1,103 @@
+//! The places in a program, and the data, that accesses are counted for.
+
+use std::num::NonZeroU16;
+
+use tilewright_core::memory::AccessKind;
+
+/// An index into [`Catalogue::locations`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LocationId(pub u32);
+
+/// An index into [`Catalogue::data`]. It is small, and has a niche, because a shadow of the whole heap is made of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct DataId(NonZeroU16);
+
+impl DataId {
+    /// Every index is below this.
+    pub const LIMIT: usize = u16::MAX as usize;
+
+    pub fn new(index: usize) -> Self {
+        Self(NonZeroU16::MIN.saturating_add(index as u16))
+    }
+
+    pub fn index(self) -> usize {
+        usize::from(self.0.get() - 1)
+    }
+}
+
+/// One location together with one piece of data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SiteId(pub(super) u32);
+
+impl SiteId {
+    #[inline(always)]
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One array of a piece of data, which may have many. All small heap blocks count as the one that starts at 0.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Block {
+    pub(super) start: u64,
+}
+
+impl Block {
+    pub fn starting_at(start: u64) -> Self {
+        Self { start }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub site: SiteId,
+    pub block: Block,
+    pub kind: AccessKind,
+    pub address: u64,
+    pub bytes: u32,
+}
+
+/// A line of source. The file and the line are unknown where there is no debug information.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Location {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub function: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DataKind {
+    Heap,
+    Static,
+    Stack,
+    Other,
+}
+
+/// A static variable, the stacks, or all the heap blocks that were allocated at one line.
+#[derive(Clone, Debug)]
+pub struct Data {
+    pub name: String,
+    pub kind: DataKind,
+    /// Where it was allocated or declared.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The most bytes that it had at one time, or zero if that is unknown.
+    pub bytes: u64,
+}
+
+#[derive(Debug)]
+pub struct Catalogue {
+    pub locations: Vec<Location>,
+    pub data: Vec<Data>,
+}
+
+impl Catalogue {
+    pub fn location(&self, id: LocationId) -> &Location {
+        &self.locations[id.0 as usize]
+    }
+
+    pub fn data(&self, id: DataId) -> &Data {
+        &self.data[id.index()]
+    }
+}

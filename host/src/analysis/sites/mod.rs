@@ -1,0 +1,18 @@
+//! Counts misses by *site*, which is one line of source accessing one piece of data, and finds out why they happen.
+//!
+//! It knows nothing of where the accesses come from. [`Profiler`] simulates and counts them, `causes` gathers evidence
+//! about each site's misses, `findings` weighs that evidence, and `cures` tests a cure before it is recommended.
+
+mod catalogue;
+mod causes;
+mod cures;
+mod findings;
+mod outcome;
+mod profiler;
+mod windows;
+
+pub use catalogue::{Access, Block, Catalogue, Data, DataId, DataKind, Location, LocationId, SiteId};
+pub use cures::{Cure, Trial};
+pub use findings::{Cause, Finding};
+pub use outcome::Counts;
+pub use profiler::{Depth, Profile, Profiler};

@@ -1,0 +1,59 @@
+//! `--budget` and `--baseline`, which make `profile` and `replay` fail when misses grow.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::error::{InFile, Result};
+use crate::machine::Machine;
+use crate::report::checks::{Budget, Checks, Summary};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Checks, which exit with 1 if they fail")]
+pub struct CheckArgs {
+    /// A limit, such as L1=2M (misses), L2=5% (a miss rate), accesses=1G or stall=50M. With a name in front, as in
+    /// image:L1=300k, it is for that data, function or region. Repeat the flag for several
+    #[arg(long, value_name = "[NAME:]METRIC=LIMIT")]
+    budget: Vec<Budget>,
+
+    /// Compare with the saved JSON of an earlier run on the same caches
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+
+    /// The percentage by which a level's misses may exceed the baseline's
+    #[arg(long, value_name = "PERCENT", default_value = "2", requires = "baseline", value_parser = percentage)]
+    tolerance: f64,
+}
+
+fn percentage(text: &str) -> std::result::Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
+    number.filter(|number| number.is_finite() && *number >= 0.0).ok_or("it must be a percentage, such as 2 or 0.5%")
+}
+
+/// Checks that can be made on a machine, once there is a result.
+pub struct Checker<'a> {
+    flags: &'a CheckArgs,
+    baseline: Option<Summary>,
+}
+
+impl CheckArgs {
+    /// Refuses a bad budget or baseline. Call it before long work.
+    pub fn open(&self, machine: &Machine, function: Option<&str>) -> Result<Checker<'_>> {
+        self.budget.iter().try_for_each(|budget| budget.check_level(machine.levels.len()))?;
+        let read = |path: &PathBuf| -> Result<Summary> {
+            let baseline = Summary::read(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
+            baseline.check_comparable(&machine.levels.iter().map(ToString::to_string).collect::<Vec<_>>(), function)?;
+            Ok(baseline)
+        };
+        Ok(Checker { flags: self, baseline: self.baseline.as_ref().map(|path| read(path).in_file(path)).transpose()? })
+    }
+}
+
+impl Checker<'_> {
+    pub fn check(&self, report: &impl Serialize) -> Result<Checks> {
+        if self.flags.budget.is_empty() && self.baseline.is_none() {
+            return Ok(Checks::default());
+        }
+        Ok(Checks::new(&Summary::of(report)?, &self.flags.budget, self.baseline.as_ref(), self.flags.tolerance)?)
+    }
+}

@@ -1,0 +1,333 @@
+//! Holds a profile or a replay to budgets, and compares it with a saved one.
+//!
+//! Both read the run through its JSON, so a saved run and a new one can't be read in different ways.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::document::{Document, Topic};
+use super::findings::place;
+use crate::machine::level_name;
+use crate::table::{Table, thousands};
+
+const BUDGETS: Topic = Topic { heading: "Budgets", lead: "The command exits with 1 if any is broken." };
+const BASELINE: Topic = Topic {
+    heading: "Against the baseline",
+    lead: "The command exits with 1 if any level misses more than the tolerance allows.",
+};
+/// The newest version of the JSON that can be read.
+const VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is not what `profile` or `replay` saves: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("it has version {0}, and this Tilewright reads up to version {VERSION}")]
+    Version(u32),
+    #[error("the baseline was taken on other caches ({0}); give the same --cache flags, or save it again")]
+    OtherCaches(String),
+    #[error("the baseline was taken with another --function")]
+    OtherFunction,
+    #[error("the budget `{0}` names a level that the machine doesn't have")]
+    NoLevel(String),
+    #[error("the budget `{0}` names no data, function or region of this run")]
+    NoSubject(String),
+    #[error("the budget `{0}` is for a figure that this run doesn't have")]
+    NoFigure(String),
+}
+
+/// What the checks need of the JSON of `profile` or `replay`.
+#[derive(Deserialize)]
+pub struct Summary {
+    levels: Vec<Level>,
+    estimated_stall_cycles: Option<u64>,
+    function: Option<String>,
+    #[serde(default)]
+    lines: Vec<Part>,
+    #[serde(default)]
+    functions: Vec<Part>,
+    #[serde(default)]
+    data: Vec<Part>,
+}
+
+#[derive(Deserialize)]
+struct Level {
+    cache: String,
+    accesses: u64,
+    misses: u64,
+    #[serde(default)]
+    regions: Vec<Region>,
+}
+
+#[derive(Deserialize)]
+struct Region {
+    name: String,
+    misses: u64,
+}
+
+/// A line, a function, a piece of data or a region.
+#[derive(Clone, Default, Deserialize)]
+struct Part {
+    name: Option<String>,
+    function: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+    accesses: Option<u64>,
+    misses: Vec<u64>,
+    estimated_stall_cycles: Option<u64>,
+}
+
+impl Summary {
+    pub fn of(report: &impl Serialize) -> Result<Self, Error> {
+        Ok(serde_json::from_value(serde_json::to_value(report)?)?)
+    }
+
+    pub fn read(saved: &str) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        match serde_json::from_str::<Versioned>(saved)?.version {
+            1..=VERSION => Ok(serde_json::from_str(saved)?),
+            version => Err(Error::Version(version)),
+        }
+    }
+
+    /// Refuses a comparison that would mean nothing. `caches` are the texts of the new run's levels.
+    pub fn check_comparable(&self, caches: &[String], function: Option<&str>) -> Result<(), Error> {
+        let saved: Vec<&str> = self.levels.iter().map(|level| level.cache.as_str()).collect();
+        if saved != caches {
+            return Err(Error::OtherCaches(saved.join(" and ")));
+        }
+        if self.function.as_deref() == function { Ok(()) } else { Err(Error::OtherFunction) }
+    }
+
+    /// A profile's data, or a replay's regions.
+    fn data(&self) -> Vec<Part> {
+        let misses_at =
+            |name: &str, level: &Level| level.regions.iter().filter(|it| it.name == name).map(|it| it.misses).sum();
+        let mut names: Vec<&String> = self.levels.iter().flat_map(|level| &level.regions).map(|it| &it.name).collect();
+        names.sort();
+        names.dedup();
+        let regions = names.into_iter().map(|name| Part {
+            name: Some(name.clone()),
+            misses: self.levels.iter().map(|level| misses_at(name, level)).collect(),
+            ..Part::default()
+        });
+        self.data.iter().cloned().chain(regions).collect()
+    }
+}
+
+/// A limit such as `L1=2M`, `L2=5%` or `image:misses=1000`.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    text: String,
+    subject: Option<String>,
+    metric: Metric,
+    limit: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Metric {
+    Accesses,
+    Stall,
+    Misses(usize),
+    /// The misses of a level, as a percentage of the accesses that reach it.
+    MissRate(usize),
+}
+
+impl FromStr for Budget {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (key, limit) = text.rsplit_once('=').unwrap_or(("misses", text));
+        let (subject, metric) =
+            key.rsplit_once(':').map_or((None, key), |(subject, metric)| (Some(subject.trim().into()), metric));
+        let limit = limit.trim().to_lowercase().replace(['_', ' '], "");
+        let scale =
+            [('k', 1e3), ('m', 1e6), ('g', 1e9), ('%', 1.0)].into_iter().find(|(suffix, _)| limit.ends_with(*suffix));
+        let number = limit[..limit.len() - usize::from(scale.is_some())].parse::<f64>().ok();
+        let number = number.filter(|number| number.is_finite() && *number >= 0.0);
+        let number = number.ok_or("its limit must be a number, which may end in k, M, G or %")?;
+        let metric = metric.trim().to_lowercase();
+        let level = metric.trim_end_matches("misses").trim_end_matches(['.', '_', '-']);
+        let level =
+            if level.is_empty() { Some(0) } else { ["l1", "l2", "l3", "l4"].iter().position(|name| *name == level) };
+        let metric = match (&*metric, level, limit.ends_with('%')) {
+            (_, Some(level), false) => Metric::Misses(level),
+            (_, Some(level), true) => Metric::MissRate(level),
+            ("accesses", _, false) => Metric::Accesses,
+            ("stall", _, false) => Metric::Stall,
+            _ => return Err("it must be [NAME:]METRIC=LIMIT, where the metric is L1 to L4, misses, accesses or stall"),
+        };
+        Ok(Self { text: text.into(), subject, metric, limit: number * scale.map_or(1.0, |(_, scale)| scale) })
+    }
+}
+
+impl Budget {
+    pub fn check_level(&self, levels: usize) -> Result<(), Error> {
+        match self.metric {
+            Metric::Misses(level) | Metric::MissRate(level) if level >= levels => {
+                Err(Error::NoLevel(self.text.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn spent(&self, run: &Summary) -> Result<f64, Error> {
+        let rate = |misses: u64, accesses: u64| 100.0 * misses as f64 / accesses.max(1) as f64;
+        let no_figure = || Error::NoFigure(self.text.clone());
+        let Some(subject) = &self.subject else {
+            return Ok(match self.metric {
+                Metric::Accesses => run.levels[0].accesses as f64,
+                Metric::Stall => run.estimated_stall_cycles.ok_or_else(no_figure)? as f64,
+                Metric::Misses(level) => run.levels[level].misses as f64,
+                Metric::MissRate(level) => rate(run.levels[level].misses, run.levels[level].accesses),
+            });
+        };
+        let mut parts: Vec<Part> = run.data().into_iter().filter(|data| data.name.as_ref() == Some(subject)).collect();
+        if parts.is_empty() {
+            let is_subject = |name: &String| name == subject || name.ends_with(&format!("::{subject}"));
+            parts.extend(run.functions.iter().filter(|part| part.function.as_ref().is_some_and(is_subject)).cloned());
+        }
+        if parts.is_empty() {
+            return Err(Error::NoSubject(self.text.clone()));
+        }
+        let sum = |of: &dyn Fn(&Part) -> Option<u64>| parts.iter().map(of).sum::<Option<u64>>().ok_or_else(no_figure);
+        let misses = |level: usize| sum(&|part| part.misses.get(level).copied());
+        Ok(match self.metric {
+            Metric::Accesses => sum(&|part| part.accesses)? as f64,
+            Metric::Stall => sum(&|part| part.estimated_stall_cycles)? as f64,
+            Metric::Misses(level) => misses(level)? as f64,
+            Metric::MissRate(0) => rate(misses(0)?, sum(&|part| part.accesses)?),
+            Metric::MissRate(level) => rate(misses(level)?, misses(level - 1)?),
+        })
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Checks {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    budgets: Vec<BudgetReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<Comparison>,
+}
+
+#[derive(Serialize)]
+struct BudgetReport {
+    budget: String,
+    #[serde(skip)]
+    is_rate: bool,
+    limit: f64,
+    spent: f64,
+    broken: bool,
+}
+
+#[derive(Serialize)]
+struct Comparison {
+    tolerance_percent: f64,
+    regressed: bool,
+    misses: Change,
+    /// Those that changed, with the largest change first.
+    lines: Vec<Change>,
+    data: Vec<Change>,
+}
+
+/// The misses of something at each level, before and after.
+#[derive(Default, Serialize)]
+struct Change {
+    name: String,
+    before: Vec<u64>,
+    after: Vec<u64>,
+}
+
+impl Checks {
+    /// The budgets' levels must have been checked, and the baseline must be comparable.
+    pub fn new(
+        run: &Summary,
+        budgets: &[Budget],
+        baseline: Option<&Summary>,
+        tolerance_percent: f64,
+    ) -> Result<Self, Error> {
+        let report = |budget @ &Budget { limit, metric, .. }: &Budget| {
+            let (spent, is_rate) = (budget.spent(run)?, matches!(metric, Metric::MissRate(_)));
+            Ok(BudgetReport { budget: budget.text.clone(), is_rate, limit, spent, broken: spent > limit })
+        };
+        let compare = |baseline: &Summary| {
+            let [before, after]: [Vec<u64>; 2] =
+                [baseline, run].map(|it| it.levels.iter().map(|level| level.misses).collect());
+            let allowed = |before: &u64| *before as f64 * (1.0 + tolerance_percent / 100.0);
+            let line_name = |line: &Part| {
+                format!("{} {}", place(line.file.as_deref(), line.line), line.function.as_deref().unwrap_or(""))
+            };
+            Comparison {
+                tolerance_percent,
+                regressed: before.iter().zip(&after).any(|(before, &after)| after as f64 > allowed(before)),
+                lines: changes([&baseline.lines, &run.lines], after.len(), line_name),
+                // Data goes by its name alone, which an edit above its line doesn't change.
+                data: changes([&baseline.data(), &run.data()], after.len(), |data| {
+                    data.name.clone().unwrap_or_default()
+                }),
+                misses: Change { name: "in all".into(), before, after },
+            }
+        };
+        Ok(Self { budgets: budgets.iter().map(report).collect::<Result<_, Error>>()?, baseline: baseline.map(compare) })
+    }
+
+    pub fn have_failed(&self) -> bool {
+        self.budgets.iter().any(|budget| budget.broken) || self.baseline.as_ref().is_some_and(|it| it.regressed)
+    }
+
+    pub(super) fn add_to(&self, document: &mut Document) {
+        if !self.budgets.is_empty() {
+            let rows = self.budgets.iter().map(|it| {
+                let spent = if it.is_rate { format!("{:.2}%", it.spent) } else { thousands(it.spent as u64) };
+                [it.budget.clone(), spent, if it.broken { "BROKEN" } else { "kept" }.into()]
+            });
+            document.section(BUDGETS).table(Table::new(["budget", "spent", ""]).trailing_labels(1).rows(rows));
+        }
+        if let Some(Comparison { tolerance_percent, regressed, misses, lines, data }) = &self.baseline {
+            let headings =
+                (0..misses.after.len()).flat_map(|depth| [format!("{} misses", level_name(depth)), "change".into()]);
+            let changes = [misses].into_iter().chain(lines.iter().take(5)).chain(data.iter().take(5));
+            let rows = changes.map(|Change { name, before, after }| {
+                let cells = before
+                    .iter()
+                    .zip(after)
+                    .flat_map(|(&before, &after)| [thousands(after), Signed(before, after).to_string()]);
+                [name.clone()].into_iter().chain(cells)
+            });
+            let section = document.section(BASELINE);
+            section.table(Table::new([String::new()].into_iter().chain(headings)).rows(rows));
+            let verdict = if *regressed { "REGRESSED: a level's misses rose" } else { "No level's misses rose" };
+            section.note(format!("{verdict} by more than {tolerance_percent}%."));
+        }
+    }
+}
+
+/// The change from one count to another.
+struct Signed(u64, u64);
+
+impl fmt::Display for Signed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.1 < self.0 { '-' } else { '+' }, thousands(self.0.abs_diff(self.1)))
+    }
+}
+
+fn changes([before, after]: [&[Part]; 2], levels: usize, name: impl Fn(&Part) -> String) -> Vec<Change> {
+    let mut changes: BTreeMap<String, Change> = BTreeMap::new();
+    for (part, is_new) in before.iter().map(|part| (part, false)).chain(after.iter().map(|part| (part, true))) {
+        let empty = |name: &String| Change { name: name.clone(), before: vec![0; levels], after: vec![0; levels] };
+        let change = changes.entry(name(part)).or_insert_with_key(empty);
+        let sums = if is_new { &mut change.after } else { &mut change.before };
+        sums.iter_mut().zip(&part.misses).for_each(|(sum, misses)| *sum = sum.saturating_add(*misses));
+    }
+    let size =
+        |change: &Change| change.before.iter().zip(&change.after).map(|(before, after)| before.abs_diff(*after)).max();
+    let mut changes: Vec<Change> = changes.into_values().filter(|change| change.before != change.after).collect();
+    changes.sort_by_key(|change| std::cmp::Reverse(size(change)));
+    changes
+}

@@ -1,0 +1,264 @@
+//! The result of `profile`. Its JSON is also the format in which a profile is saved.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::checks::Checks;
+use super::document::{Document, Report, Topic};
+use super::findings::{self, FindingReport, place};
+use super::levels::{self, Breakdown, LevelReport};
+use super::machine::{self, MachineReport};
+use crate::analysis::sites::{Counts, DataKind, Location, Profile};
+use crate::machine::{Machine, level_name};
+use crate::table::{Table, binary_size, percent, thousands};
+
+pub const FINDINGS: Topic = Topic {
+    heading: "Findings",
+    lead: "The causes of misses that matter, with the costliest first. A figure after a cure comes from simulating it on \
+           parts of this run.",
+};
+pub const LINES: Topic = Topic {
+    heading: "Lines",
+    lead: "An inlined call counts for the innermost line that is not in the standard library.",
+};
+const FUNCTIONS: Topic =
+    Topic { heading: "Functions", lead: "The accesses of each function's own lines, without its calls." };
+const DATA: Topic = Topic {
+    heading: "Data",
+    lead: "Heap blocks are grouped by the line that allocated them. The size is the most that was allocated at one time.",
+};
+const COUNTS: Topic = Topic { heading: "Counts", lead: "These are the totals of the whole machine." };
+
+#[derive(Serialize)]
+pub struct ProfileReport<'a> {
+    #[serde(skip)]
+    machine: &'a Machine,
+    #[serde(skip)]
+    profile: &'a Profile,
+    #[serde(flatten)]
+    pub run: RunFacts,
+    levels: Vec<LevelReport>,
+    #[serde(flatten)]
+    rest: MachineReport,
+    true_sharing_misses: u64,
+    false_sharing_misses: u64,
+    pub lines: Vec<LineReport<'a>>,
+    functions: Vec<FunctionReport<'a>>,
+    data: Vec<DataReport<'a>>,
+    findings: Vec<FindingReport<'a>>,
+    #[serde(flatten)]
+    pub checks: Checks,
+}
+
+/// How the profile was taken.
+#[derive(Serialize)]
+pub struct RunFacts {
+    pub program: String,
+    pub ending: String,
+    /// Whether the program ran to its own end.
+    pub complete: bool,
+    pub threads: u64,
+    pub function: Option<String>,
+    pub quick: bool,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct CountsReport {
+    pub accesses: u64,
+    /// A number for each level.
+    pub misses: Vec<u64>,
+    pub estimated_stall_cycles: u64,
+}
+
+impl CountsReport {
+    pub fn add(&mut self, other: &Self) {
+        self.accesses += other.accesses;
+        self.misses.iter_mut().zip(&other.misses).for_each(|(sum, misses)| *sum += misses);
+        self.estimated_stall_cycles += other.estimated_stall_cycles;
+    }
+}
+
+#[derive(Serialize)]
+pub struct LineReport<'a> {
+    pub file: Option<&'a str>,
+    pub line: Option<u32>,
+    pub function: &'a str,
+    #[serde(flatten)]
+    pub counts: CountsReport,
+}
+
+#[derive(Serialize)]
+struct FunctionReport<'a> {
+    function: &'a str,
+    #[serde(flatten)]
+    counts: CountsReport,
+}
+
+#[derive(Serialize)]
+struct DataReport<'a> {
+    name: &'a str,
+    kind: DataKind,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    bytes: u64,
+    #[serde(flatten)]
+    counts: CountsReport,
+}
+
+/// How much of each list a document shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    OneScreen,
+    Everything,
+}
+
+impl<'a> ProfileReport<'a> {
+    pub fn new(run: RunFacts, machine: &'a Machine, profile: &'a Profile) -> Self {
+        let Profile { analysis, catalogue, sites, .. } = profile;
+        let levels = machine.levels.len();
+        let line = |(Location { file, line, function }, counts): (&'a Location, _)| LineReport {
+            file: file.as_deref(),
+            line: *line,
+            function,
+            counts,
+        };
+        let data = |(id, counts)| {
+            let data = catalogue.data(id);
+            DataReport {
+                name: &data.name,
+                kind: data.kind,
+                file: data.file.as_deref(),
+                line: data.line,
+                bytes: data.bytes,
+                counts,
+            }
+        };
+        let by_location = || sites.iter().map(|site| (catalogue.location(site.location), site.counts));
+        let by_function = by_location().map(|(location, counts)| (location.function.as_str(), counts));
+        Self {
+            machine,
+            profile,
+            run,
+            levels: levels::reports(machine, analysis, Breakdown::Regions),
+            rest: MachineReport::new(machine, analysis),
+            true_sharing_misses: analysis.sharing.true_sharing,
+            false_sharing_misses: analysis.sharing.false_sharing,
+            lines: ranked(by_location(), levels).map(line).collect(),
+            functions: ranked(by_function, levels)
+                .map(|(function, counts)| FunctionReport { function, counts })
+                .collect(),
+            data: ranked(sites.iter().map(|site| (site.data, site.counts)), levels).map(data).collect(),
+            findings: profile.findings.iter().flatten().map(|finding| findings::report(finding, profile)).collect(),
+            checks: Checks::default(),
+        }
+    }
+
+    pub fn levels(&self) -> usize {
+        self.levels.len()
+    }
+
+    pub fn total_stall(&self) -> u64 {
+        self.profile.analysis.estimated_stall_cycles.unwrap_or(0)
+    }
+
+    pub fn count_headings(&self) -> impl Iterator<Item = String> {
+        let misses = (0..self.levels()).map(|depth| format!("{} misses", level_name(depth)));
+        ["accesses".into()].into_iter().chain(misses).chain(["est. stall".into()])
+    }
+
+    pub fn count_cells(&self, counts: &CountsReport) -> Vec<String> {
+        let figures = [counts.accesses].into_iter().chain(counts.misses.iter().copied()).map(thousands);
+        figures.chain([percent(counts.estimated_stall_cycles, self.total_stall())]).collect()
+    }
+
+    fn table<'r>(
+        &self,
+        labels: &[&str],
+        extent: Extent,
+        rows: impl Iterator<Item = (Vec<String>, &'r CountsReport)>,
+    ) -> Table {
+        let mut table = Table::new(labels.iter().map(|&label| label.into()).chain(self.count_headings()));
+        for (labels, counts) in rows.take(if extent == Extent::OneScreen { 4 } else { usize::MAX }) {
+            table.row(labels.into_iter().map(|label| fitted(label, extent)).chain(self.count_cells(counts)));
+        }
+        table.label_columns(labels.len())
+    }
+
+    pub fn document_of(&self, extent: Extent) -> Document {
+        let mut document = Document::new("profile", format!("Profile of {}", self.run.program));
+        let RunFacts { ending, complete, threads, function, warnings, .. } = &self.run;
+        levels::add_machine(&mut document, self.machine);
+        if ending != "exit status 0" {
+            document.fact(
+                "ended",
+                if *complete { ending.clone() } else { format!("{ending}; this is the profile so far") },
+            );
+        }
+        if *threads > 1 {
+            document.fact("threads", format!("{threads}, in all processes"));
+        }
+        function.iter().for_each(|function| document.fact("only inside", function));
+        warnings.iter().for_each(|warning| document.fact("warning", warning));
+
+        let shown = if extent == Extent::OneScreen { 4 } else { usize::MAX };
+        for (number, finding) in (1..).zip(self.findings.iter().take(shown)) {
+            let share = 100 * u128::from(finding.estimated_stall_cycles) / u128::from(self.total_stall().max(1));
+            document.section(FINDINGS).note(format!("{number}. {} ({share}% of the estimated stall)", finding.message));
+            finding.source.iter().for_each(|source| document.section(FINDINGS).code(source));
+        }
+        if self.findings.len() > shown {
+            document.section(FINDINGS).note(format!("--html and --json have {} more.", self.findings.len() - shown));
+        } else if self.findings.is_empty() && !self.run.quick {
+            document.section(FINDINGS).note("None: no cause of misses that could be removed costs much.");
+        }
+
+        let lines = self.lines.iter().map(|it| (vec![place(it.file, it.line), it.function.into()], &it.counts));
+        document.section(LINES).table(self.table(&["line", "function"], extent, lines));
+        let data = self.data.iter().map(|it| {
+            let size = if it.bytes == 0 { "-".into() } else { binary_size(it.bytes) };
+            (vec![it.name.into(), place(it.file, it.line), size], &it.counts)
+        });
+        document.section(DATA).table(self.table(&["data", "from", "size"], extent, data));
+        if extent == Extent::Everything {
+            let functions = self.functions.iter().map(|it| (vec![it.function.into()], &it.counts));
+            document.section(FUNCTIONS).table(self.table(&["function"], extent, functions));
+        }
+        document.section(COUNTS).table(self.profile.analysis.counts_table());
+        if extent == Extent::Everything {
+            machine::add(&mut document, &[machine::Run { name: None, levels: &self.levels, rest: &self.rest }]);
+        }
+        self.checks.add_to(&mut document);
+        document
+    }
+}
+
+impl Report for ProfileReport<'_> {
+    fn document(&self) -> Document {
+        self.document_of(Extent::OneScreen)
+    }
+}
+
+/// Sums counts by key, and lists the costliest first.
+fn ranked<K: Ord>(counts: impl Iterator<Item = (K, Counts)>, levels: usize) -> impl Iterator<Item = (K, CountsReport)> {
+    let mut sums: BTreeMap<K, Counts> = BTreeMap::new();
+    counts.for_each(|(key, counts)| *sums.entry(key).or_default() += counts);
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by_key(|(_, sum)| Reverse((sum.estimated_stall_cycles, sum.misses, sum.accesses)));
+    sums.into_iter().map(move |(key, Counts { accesses, misses, estimated_stall_cycles })| {
+        (key, CountsReport { accesses, misses: misses[..levels].into(), estimated_stall_cycles })
+    })
+}
+
+/// On the screen, a long name keeps its end, which tells the most.
+fn fitted(label: String, extent: Extent) -> String {
+    const WIDTH: usize = 36;
+    let excess = label.chars().count().saturating_sub(WIDTH);
+    if excess == 0 || extent == Extent::Everything {
+        label
+    } else {
+        ['…'].into_iter().chain(label.chars().skip(excess + 1)).collect()
+    }
+}
