@@ -3,7 +3,7 @@
 use core::ops::RangeInclusive;
 
 use super::directory::{Directory, Fastest, Found, Intent, OnMiss, Stacks};
-use super::{Lookup, Policies, Resident, StoreMiss, WritePolicy};
+use super::{Lookup, Policies, Replacement, Resident, StoreMiss, WritePolicy};
 use crate::memory::AccessKind;
 
 /// What a cache has done, in lines.
@@ -130,7 +130,9 @@ impl Policies {
 
 pub(super) struct Engine<D> {
     pub directory: D,
-    policies: Policies,
+    // A whole `Policies` would be copied with `memcpy`, which adds 600 bytes to a Cortex-M0's firmware.
+    write: WritePolicy,
+    miss: StoreMiss,
     /// Here `accesses` counts only the misses, so that counting a hit takes one addition.
     counters: Counters,
     resident_lines: u64,
@@ -141,8 +143,7 @@ impl<'s> Engine<Fastest<'s>> {
     /// that.
     #[inline(always)]
     pub fn plain_lru(&mut self, kind: AccessKind) -> Option<&mut Stacks<'s>> {
-        let Policies { write, miss, .. } = self.policies;
-        let stays = kind == AccessKind::Load || (write == WritePolicy::Back && miss != StoreMiss::Around);
+        let stays = kind == AccessKind::Load || (self.write == WritePolicy::Back && self.miss != StoreMiss::Around);
         match &mut self.directory {
             Fastest::Stacks(stacks) if stays && stacks.is_lru() => Some(stacks),
             _ => None,
@@ -153,7 +154,13 @@ impl<'s> Engine<Fastest<'s>> {
 impl<D: Directory> Engine<D> {
     #[inline]
     pub fn new(directory: D, policies: Policies) -> Self {
-        Self { directory, policies, counters: Counters::default(), resident_lines: 0 }
+        Self { directory, write: policies.write, miss: policies.miss, counters: Counters::default(), resident_lines: 0 }
+    }
+
+    /// Replacement is the directory's business, so the one given here means nothing.
+    #[inline(always)]
+    fn store_policies(&self) -> Policies {
+        Policies::new(Replacement::Lru, self.write, self.miss)
     }
 
     pub fn counters(&self) -> Counters {
@@ -167,14 +174,14 @@ impl<D: Directory> Engine<D> {
 
     #[inline(always)]
     pub fn access(&mut self, kind: AccessKind, line: u64, coverage: Coverage) -> Outcome {
-        let found = self.directory.access(line, self.policies.intent(kind));
+        let found = self.directory.access(line, self.store_policies().intent(kind));
         self.account(found, kind, line, coverage)
     }
 
     /// Counts an access that has been applied to the directory.
     #[inline(always)]
     pub fn account(&mut self, found: Found, kind: AccessKind, line: u64, coverage: Coverage) -> Outcome {
-        let outcome = self.policies.outcome(found, kind, line, coverage);
+        let outcome = self.store_policies().outcome(found, kind, line, coverage);
         match found {
             Found::Hit(_) => self.count_hit(),
             Found::Absent => self.counters.accesses += 1,
