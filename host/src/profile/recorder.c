@@ -1,4 +1,4 @@
-// The recorder: a shared library that is linked into a program that is to be profiled.
+// The recorder: a shared library, and a small object, that are linked into a program that is to be profiled.
 //
 // The compiler's address-sanitizer pass puts a call before each load and store, and this file defines those calls. They
 // check nothing. Each appends a record to its thread's ring, in a file that the `tilewright` command has mapped too, and
@@ -9,13 +9,6 @@
 #define _GNU_SOURCE
 #include <stddef.h>
 #include <stdint.h>
-
-#ifdef TILEWRIGHT_HOOK
-// With this macro, which is 1 for GCC and 0 for LLVM, the file is compiled into a small object, which is linked into each program and library. It announces
-// a library that is opened at run time, and it keeps the linker from dropping the recorder.
-void __tilewright_announce(int is_gcc);
-__attribute__((constructor)) static void announce(void) { __tilewright_announce(TILEWRIGHT_HOOK); }
-#else
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -66,25 +59,65 @@ _Static_assert(offsetof(struct ring, records) == PAGE && offsetof(struct shared,
 #define NEXT(counter) __atomic_add_fetch(&(counter), 1, __ATOMIC_ACQ_REL)
 #define CALLER ((uint64_t)__builtin_return_address(0))
 
-static struct shared *shared;
-static uint64_t process, parent_process;
-static pthread_key_t exit_key;
-// A thread that isn't recorded points at this ring, whose limit of 0 sends it to the slow path.
-static struct ring idle = {0};
-
-#ifdef __APPLE__
-// A thread-local variable would call malloc on its first use, and so call the recorder again.
-static inline struct ring *own_ring(void) { return shared ? pthread_getspecific(exit_key) : NULL; }
-static void set_own_ring(struct ring *ring) { pthread_setspecific(exit_key, ring); }
-#else
-static __thread __attribute__((tls_model("initial-exec"))) struct ring *thread_ring;
-static inline struct ring *own_ring(void) { return thread_ring; }
-static void set_own_ring(struct ring *ring) { thread_ring = ring, pthread_setspecific(exit_key, ring); }
-#endif
-
 static inline uint64_t tag(enum kind kind, uint64_t count, uint64_t caller) {
     return (uint64_t)kind << 60 | count << 48 | caller;
 }
+
+#ifdef __APPLE__
+// A thread-local variable would call malloc on its first use, and so call the recorder again.
+extern pthread_key_t __tilewright_key;
+static inline struct ring *own_ring(void) { return __tilewright_key ? pthread_getspecific(__tilewright_key) : NULL; }
+#else
+extern __thread __attribute__((tls_model("initial-exec"))) struct ring *__tilewright_ring;
+static inline struct ring *own_ring(void) { return __tilewright_ring; }
+#endif
+
+void __tilewright_record_slowly(uint64_t address, uint64_t tag);
+void __tilewright_record_range(uint64_t to, const void *from, uint64_t bytes, enum kind kind, uint64_t caller);
+void __tilewright_announce(int is_gcc);
+
+static inline __attribute__((always_inline)) void record(uint64_t address, uint64_t tag) {
+    struct ring *ring = own_ring();
+    if (__builtin_expect(!ring || ring->head >= ring->limit, 0)) return __tilewright_record_slowly(address, tag);
+    uint64_t head = ring->head;
+    ring->records[head % RECORDS] = (struct record){address, tag};
+    SET(ring->head, head + 1);
+    // The command's core has read these lines, and getting one back takes as long as writing many records.
+    __builtin_prefetch(&ring->records[head % RECORDS] + 48, 1);
+}
+
+#ifdef TILEWRIGHT_HOOK
+// With this macro, which is 1 for GCC and 0 for LLVM, the file is compiled into a small object that is linked into each
+// program and library. The commonest calls are then direct, which takes half the time of a call into a shared library.
+// GCC's names for them end in _noabort.
+#pragma GCC visibility push(hidden)
+#define FIXED(name, kind, bytes) void name(uint64_t address) { record(address, tag(kind, bytes, CALLER)); }
+#define ALL_SIZES(name, kind, end) \
+    FIXED(name##1##end, kind, 1) FIXED(name##2##end, kind, 2) FIXED(name##4##end, kind, 4) \
+    FIXED(name##8##end, kind, 8) FIXED(name##16##end, kind, 16) \
+    void name##N##end(uint64_t address, uint64_t bytes) { \
+        if (bytes - 1 < 64) record(address, tag(kind, bytes, CALLER)); \
+        else __tilewright_record_range(address, NULL, bytes, kind, CALLER); \
+    }
+ALL_SIZES(__asan_load, LOAD, ) ALL_SIZES(__asan_load, LOAD, _noabort)
+ALL_SIZES(__asan_store, STORE, ) ALL_SIZES(__asan_store, STORE, _noabort)
+
+// This tells the command about a library that is opened at run time.
+__attribute__((constructor)) static void announce(void) { __tilewright_announce(TILEWRIGHT_HOOK); }
+#else
+
+static struct shared *shared;
+static uint64_t process, parent_process;
+// A thread that isn't recorded points at this ring, whose limit of 0 sends it to the slow path.
+static struct ring idle = {0};
+
+pthread_key_t __tilewright_key;
+#ifdef __APPLE__
+static void set_own_ring(struct ring *ring) { pthread_setspecific(__tilewright_key, ring); }
+#else
+__thread struct ring *__tilewright_ring;
+static void set_own_ring(struct ring *ring) { __tilewright_ring = ring, pthread_setspecific(__tilewright_key, ring); }
+#endif
 
 // Waits a moment, and says whether the command still wants records.
 static int wait_for_command(void) {
@@ -187,7 +220,7 @@ static void send_callers(struct ring *ring, uint64_t most) {
     append(ring, kept, tag(CALLERS, depth - kept, 0), callers + kept, depth - kept);
 }
 
-__attribute__((noinline)) static void record_slowly(uint64_t address, uint64_t tag) {
+void __tilewright_record_slowly(uint64_t address, uint64_t tag) {
     struct ring *ring = enter();
     if (!ring) return;
     if (shared->follows_calls) send_callers(ring, MAX_FRAMES);
@@ -195,16 +228,8 @@ __attribute__((noinline)) static void record_slowly(uint64_t address, uint64_t t
     leave(ring);
 }
 
-static inline __attribute__((always_inline)) void record(uint64_t address, uint64_t tag) {
-    struct ring *ring = own_ring();
-    if (__builtin_expect(!ring || ring->head >= ring->limit, 0)) return record_slowly(address, tag);
-    uint64_t head = ring->head;
-    ring->records[head % RECORDS] = (struct record){address, tag};
-    SET(ring->head, head + 1);
-}
-
 // A long access is recorded in aligned pieces, as a vector loop would make them. A copy loads each piece and then stores it.
-static void record_range(uint64_t to, const void *from, uint64_t bytes, enum kind kind, uint64_t caller) {
+void __tilewright_record_range(uint64_t to, const void *from, uint64_t bytes, enum kind kind, uint64_t caller) {
     for (uint64_t done = 0, piece; done < bytes && shared && own_ring() != &idle; done += piece) {
         piece = 32 - (to + done) % 32;
         piece = piece < bytes - done ? piece : bytes - done;
@@ -213,29 +238,14 @@ static void record_range(uint64_t to, const void *from, uint64_t bytes, enum kin
     }
 }
 
-// GCC's names end in _noabort, and it spells the call for other sizes in its own way.
-#define FIXED(name, kind, bytes) \
-    void __asan_##name##bytes(uint64_t address) { record(address, tag(kind, bytes, CALLER)); } \
-    void __asan_##name##bytes##_noabort(uint64_t address) { record(address, tag(kind, bytes, CALLER)); }
-#define SIZED(name, kind) \
-    void name(uint64_t address, uint64_t bytes) { \
-        if (bytes - 1 < 64) record(address, tag(kind, bytes, CALLER)); \
-        else record_range(address, NULL, bytes, kind, CALLER); \
-    }
-#define ALL_SIZES(name, kind) \
-    FIXED(name, kind, 1) FIXED(name, kind, 2) FIXED(name, kind, 4) FIXED(name, kind, 8) FIXED(name, kind, 16) \
-    SIZED(__asan_##name##N, kind) SIZED(__asan_##name##N_noabort, kind)
-ALL_SIZES(load, LOAD)
-ALL_SIZES(store, STORE)
-
 // GCC leaves these calls alone, so under GCC the linker sends them to the __wrap_ names.
 #define COPY(name, function) \
     void *name(void *to, const void *from, size_t bytes) { \
-        return record_range((uint64_t)to, from, bytes, STORE, CALLER), function(to, from, bytes); \
+        return __tilewright_record_range((uint64_t)to, from, bytes, STORE, CALLER), function(to, from, bytes); \
     }
 #define FILL(name) \
     void *name(void *to, int byte, size_t bytes) { \
-        return record_range((uint64_t)to, NULL, bytes, STORE, CALLER), memset(to, byte, bytes); \
+        return __tilewright_record_range((uint64_t)to, NULL, bytes, STORE, CALLER), memset(to, byte, bytes); \
     }
 COPY(__asan_memcpy, memcpy) COPY(__wrap_memcpy, memcpy) COPY(__asan_memmove, memmove) COPY(__wrap_memmove, memmove)
 FILL(__asan_memset) FILL(__wrap_memset)
@@ -364,7 +374,7 @@ static void finish_thread(void *ring) {
 #ifdef __APPLE__
     set_own_ring(&idle);
 #else
-    thread_ring = &idle;
+    __tilewright_ring = &idle;
 #endif
     if (ring != &idle) SET(((struct ring *)ring)->state, FINISHED);
 }
@@ -381,7 +391,7 @@ __attribute__((constructor)) static void start(void) {
     int saved_errno = errno, file = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     struct shared *mapped = file < 0 ? MAP_FAILED : mmap(NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (file >= 0) close(file);
-    if (mapped != MAP_FAILED && mapped->layout == LAYOUT && pthread_key_create(&exit_key, finish_thread) == 0) {
+    if (mapped != MAP_FAILED && mapped->layout == LAYOUT && pthread_key_create(&__tilewright_key, finish_thread) == 0) {
         pthread_atfork(NULL, NULL, become_child);
         process = NEXT(mapped->processes);
         shared = mapped;

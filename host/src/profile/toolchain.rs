@@ -146,9 +146,11 @@ impl Recorder {
         }
         // Without that optimisation, only a single codegen unit keeps the inlining of an ordinary build.
         let options = ["lto=off", "codegen-units=1", "debuginfo=2", "strip=none", "force-frame-pointers=yes"];
+        // Under full RELRO, rustc makes every call of an outside function indirect.
+        let options = options.into_iter().chain(cfg!(target_os = "linux").then_some("relro-level=partial"));
         let llvm = format!("llvm-args=-force-attribute=sanitize_address {}", LLVM_OPTIONS.join(" "));
         let debug_files = if cfg!(target_os = "macos") { "split-debuginfo=packed" } else { "split-debuginfo=off" };
-        let options = options.into_iter().chain(["passes=forceattrs asan", &llvm, debug_files]);
+        let options = options.chain(["passes=forceattrs asan", &llvm, debug_files]);
         kept.extend(options.map(|option| format!("-C{option}").into()).chain(self.rust_link_arguments()));
         kept
     }
@@ -176,7 +178,8 @@ fn build(cache: &Path, folder: &Path) -> Result<(), Error> {
         let mut command = Command::new(&compiler.program);
         command
             .args(["-O2", "-fPIC", "-fno-omit-frame-pointer", "-fno-builtin", "recorder.c", "-o", output])
-            .args(flags);
+            .args(flags)
+            .args(cfg!(target_arch = "x86_64").then_some("-mprfchw"));
         let built = command.current_dir(work.path()).stdin(Stdio::null()).output().doing(&doing)?;
         if !built.status.success() {
             return Err(Error::RecorderBuild(String::from_utf8_lossy(&built.stderr).into_owned()));

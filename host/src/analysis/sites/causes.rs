@@ -160,7 +160,7 @@ impl<'s> Causes<'s> {
         }
     }
 
-    /// Takes an access that only hit in the first level. Of an access that straddles lines, the first stands for all.
+    /// Takes an access that only hit in the first level.  It must lie within one line.
     #[inline(always)]
     pub fn hit(&mut self, access: Access, is_counted: bool) {
         let line = access.address >> self.line_shift;
@@ -208,10 +208,7 @@ impl<'s> Causes<'s> {
         match (outcome.levels_missed.checked_sub(1), outcome.sharing) {
             (_, Some(SharingKind::False)) => evidence.false_sharing.add(stall),
             (_, Some(SharingKind::True)) => {}
-            // A hit in the twin on a line that straddles may be for the other line, which is merely the next of a stream.
-            (Some(level), _) if hits_in_twin && !self::straddles(access, self.line_shift) => {
-                evidence.conflicts[level].add(stall)
-            }
+            (Some(level), _) if hits_in_twin => evidence.conflicts[level].add(stall),
             (Some(level), _) if !is_streamed => {
                 evidence.scattered[level].add(stall);
                 let samples = &mut evidence.samples[level];
@@ -263,10 +260,6 @@ impl Stay {
             evidence.parts_used += u64::from(self.parts_used.count_ones());
         }
     }
-}
-
-fn straddles(access: Access, line_shift: u32) -> bool {
-    (access.address ^ access.address.wrapping_add(u64::from(access.bytes).saturating_sub(1))) >> line_shift != 0
 }
 
 /// Multiplying by the golden ratio spreads the lines of any stride evenly.

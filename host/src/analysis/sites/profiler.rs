@@ -128,9 +128,14 @@ impl<'s> Profiler<'s> {
 
     #[inline(never)]
     fn simulate(&mut self, access @ Access { site, kind, address, bytes, .. }: Access) {
+        let room = (1 << self.line_shift) - (address as u32 & ((1 << self.line_shift) - 1));
+        if bytes > room {
+            // Each line that an access touches may miss for a reason of its own.
+            self.simulate(Access { bytes: room, ..access });
+            self.accesses[site.index()] += 1;
+            return self.simulate(Access { address: address.wrapping_add(room.into()), bytes: bytes - room, ..access });
+        }
         self.simulator.access_now(kind, address, bytes);
-        let offset = address & ((1 << self.line_shift) - 1);
-        self.accesses[site.index()] += (offset + u64::from(bytes)).saturating_sub(1) >> self.line_shift;
         let outcome = &self.simulator.observer.outcome;
         if let Some(causes) = &mut self.causes {
             if outcome.is_eventful {

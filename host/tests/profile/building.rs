@@ -1,0 +1,76 @@
+//! The ways of building a program, and what is said when one is missing something.
+
+use std::process::Command;
+
+use crate::{Folder, L1, SCAN, counts, entry, stderr};
+
+#[test]
+#[cfg(target_os = "linux")]
+fn separate_objects_and_libraries_are_recorded_even_when_opened_later() {
+    let library = |name: &str| {
+        format!("volatile int {name}_word;\nvoid {name}(void) {{ for (int i = 0; i < 50; i++) {name}_word = i; }}")
+    };
+    let main = "#include <dlfcn.h>
+        void linked(void);
+        int main(void) { linked(); ((void (*)(void))dlsym(dlopen(\"./libopened.so\", RTLD_NOW), \"opened\"))(); }";
+    let folder = Folder::with(&[("linked.c", &library("linked")), ("opened.c", &library("opened")), ("main.c", main)]);
+    folder.succeed("cc -O2 -fPIC -shared linked.c -o liblinked.so");
+    folder.succeed("cc -O2 -fPIC -shared opened.c -o libopened.so");
+    folder.succeed("cc -O2 -Werror -c main.c");
+    folder.succeed("cc main.o -L. -llinked -ldl -Wl,-rpath,$ORIGIN -o program");
+    assert!(
+        Command::new("./program").current_dir(folder.path()).status().unwrap().success(),
+        "it also runs unrecorded"
+    );
+
+    let profile = folder.profile("-- ./program");
+    for name in ["linked", "opened"] {
+        assert_eq!(counts(entry(&profile, "data", "name", format!("{name}_word"))), [50, 1]);
+        assert_eq!(entry(&profile, "lines", "function", name)["file"], format!("{name}.c"));
+    }
+}
+
+#[test]
+fn cargo_runs_and_tests_with_dependencies_and_leaves_its_own_folder_alone() {
+    let manifest = "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\nscan = { path = 'scan' }\n\
+                    [profile.release]\nlto = true\nstrip = true\n[workspace]";
+    let library = "/// ```\n/// scan::scan(&[1]);\n/// ```\npub fn scan(words: &[u64]) -> u64 {
+        words.iter().step_by(8).map(|word| unsafe { std::ptr::read_volatile(word) }).sum()\n}";
+    let main = "fn main() {\n    let words = vec![0; 8 * std::env::args().nth(1).map_or(700, |n| n.parse().unwrap())];
+        scan::scan(&words);\n}\n#[test]\nfn works() { scan::scan(&[0; 80]); }";
+    let folder = Folder::with(&[
+        ("Cargo.toml", manifest),
+        ("build.rs", "fn main() { std::hint::black_box(vec![1_u8; 1 << 20]); }"),
+        ("src/main.rs", main),
+        ("scan/Cargo.toml", "[package]\nname = 'scan'\nedition = '2021'"),
+        ("scan/src/lib.rs", library),
+    ]);
+    let profile = folder.profile(&format!("{L1} -- cargo run --offline --release -- 900"));
+    assert_eq!(counts(entry(&profile, "data", "name", "words"))[0], 900);
+    assert_eq!(profile["lines"][0]["file"], "scan/src/lib.rs");
+    assert_eq!(profile["threads"], 1, "the build script is not recorded");
+
+    let tested = folder.profile("-- cargo test --offline --release --workspace");
+    assert!(counts(entry(&tested, "lines", "file", "scan/src/lib.rs"))[0] >= 10);
+    assert!(!folder.path().join("target").exists());
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    let folder =
+        Folder::with(&[("scan.c", SCAN), ("broken.c", "int main(void) { return }"), ("empty.c", "int main(void) {}")]);
+    folder.assert_refused("profile -- true", "CC=\"tilewright cc\"");
+    folder.assert_refused("profile nowhere.c", "nowhere.c is not a file");
+    folder.assert_refused("profile broken.c", "didn't compile");
+    folder.assert_refused("profile empty.c", "saw no access");
+    folder.assert_refused("profile -- cargo run --target-dir x", "leave out --target-dir");
+    folder.assert_refused("cc -static scan.c", "-static");
+
+    let without_compiler =
+        folder.command("profile scan.c").env("PATH", "").env_remove("TILEWRIGHT_CC").output().unwrap();
+    assert!(stderr(&without_compiler).contains("install Clang"));
+    if cfg!(target_os = "linux") {
+        folder.succeed("cc -O2 -s scan.c -o stripped");
+        assert!(stderr(&folder.succeed("profile ./stripped")).contains("no debug information"));
+    }
+}

@@ -1,0 +1,99 @@
+//! Who is charged for each miss, on programs whose counts can be worked out by hand.
+
+use serde_json::json;
+
+use crate::{Folder, L1, SCAN, counts, entry};
+
+#[test]
+fn misses_are_counted_by_line_and_by_data() {
+    let profile = Folder::with(&[("scan.c", SCAN)]).profile(&format!("scan.c {L1}"));
+    let line = entry(&profile, "lines", "line", 5);
+    assert_eq!((counts(line), &line["file"], &line["function"]), ([3000, 3000], &json!("scan.c"), &json!("scan")));
+    for (name, line, bytes, misses) in [("block", 10, 64_064, 2000), ("table", 2, 64_000, 1000)] {
+        let data = entry(&profile, "data", "name", name);
+        assert_eq!((counts(data), &data["file"]), ([misses; 2], &json!("scan.c")));
+        assert_eq!([&data["line"], &data["bytes"]], [line, bytes]);
+    }
+}
+
+#[test]
+fn the_lists_add_up_and_every_run_gives_the_same() {
+    let folder =
+        Folder::with(&[("blur.c", include_str!("../../examples/blur.c").replace("PASSES = 8", "PASSES = 1").as_str())]);
+    let [first, second, quick] = ["", "", "--quick"].map(|flag| folder.profile(&format!("blur.c {flag}")));
+    if first["warnings"].as_array().unwrap().iter().all(|warning| !warning.as_str().unwrap().contains("randomises")) {
+        assert_eq!(first, second);
+        assert_eq!(first["levels"], quick["levels"]);
+    }
+    for list in ["lines", "functions", "data"] {
+        let sum = |pointer: &str| {
+            first[list].as_array().unwrap().iter().filter_map(|it| it.pointer(pointer)?.as_u64()).sum::<u64>()
+        };
+        assert_eq!(sum("/accesses"), first["levels"][0]["accesses"]);
+        for (depth, level) in first["levels"].as_array().unwrap().iter().enumerate() {
+            assert_eq!(sum(&format!("/misses/{depth}")), level["misses"]);
+        }
+    }
+}
+
+#[test]
+fn a_function_counts_with_its_calls_and_without_its_callers() {
+    let folder = Folder::with(&[("scan.c", SCAN)]);
+    let profile = folder.profile(&format!("scan.c {L1} --function twice"));
+    assert_eq!([&profile["levels"][0]["accesses"], &profile["levels"][0]["misses"]], [2000, 2000]);
+    assert_eq!(profile["data"].as_array().unwrap().len(), 1);
+    folder.assert_refused("profile scan.c --function thrice", "those with the most accesses are scan");
+}
+
+#[test]
+fn rust_is_counted_through_inlining_and_the_standard_library() {
+    let program = "use std::hint::black_box;
+static mut FLAGS: [u8; 64] = [0; 64];
+#[inline(always)]
+fn every_eighth(words: &[u64]) -> u64 {
+    words.iter().step_by(8).map(|word| unsafe { std::ptr::read_volatile(word) }).sum()
+}
+fn main() {
+    let words = black_box(vec![0_u64; 80_000]);
+    let sum = every_eighth(&words) + every_eighth(&words);
+    unsafe { (&raw mut FLAGS[3]).write_volatile(sum as u8) };
+}
+";
+    let folder = Folder::with(&[("my-scan.rs", program)]);
+    let profile = folder.profile(&format!("my-scan.rs {L1}"));
+    assert_eq!(counts(entry(&profile, "lines", "line", 5)), [20_000; 2]);
+    assert_eq!(entry(&profile, "data", "name", "words")["line"], 8);
+    assert_eq!(entry(&profile, "data", "name", "FLAGS")["line"], 2);
+    assert_eq!(folder.profile(&format!("my-scan.rs {L1} --function every_eighth"))["levels"][0]["misses"], 20_000);
+}
+
+#[test]
+fn a_reused_address_belongs_to_its_newest_block() {
+    let program = "#include <stdlib.h>
+__attribute__((noinline)) static void touch(volatile char *bytes, int times) { while (times--) *bytes = 1; }
+int main(void) {
+    for (int size = 16; size < 1 << 20; size *= 64) {
+        char *first = malloc(size);
+        touch(first, 3), free(first);
+        char *second = malloc(size);
+        touch(second, 5), free(second);
+    }
+    char local;
+    touch(&local, 7);
+}
+";
+    let profile = Folder::with(&[("reuse.c", program)]).profile("reuse.c");
+    let accesses = ["first", "second", "(stack)"].map(|name| counts(entry(&profile, "data", "name", name))[0]);
+    assert_eq!(accesses, [9, 15, 7]);
+    assert_eq!(entry(&profile, "data", "name", "first")["bytes"], 1 << 16);
+}
+
+#[test]
+fn the_other_formats_hold_the_same_counts_and_keep_source_as_text() {
+    let folder = Folder::with(&[("scan.c", &format!("{SCAN}// </script><img src=x onerror=alert(1)>"))]);
+    let printed = folder.profile(&format!("scan.c {L1} -o saved.json --html page.html --callgrind callgrind.out"));
+    assert_eq!(printed, serde_json::from_str::<serde_json::Value>(&folder.read("saved.json")).unwrap());
+    assert!(folder.read("callgrind.out").lines().any(|line| line.starts_with("5 ") && line.ends_with(" 3000 3000")));
+    assert!(folder.read("page.html").contains("&lt;/script&gt;&lt;img") && !folder.read("page.html").contains("<img"));
+    folder.assert_refused("profile scan.c --html scan.c", "would overwrite");
+}
