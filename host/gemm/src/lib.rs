@@ -42,9 +42,9 @@ pub use view::{MatrixMut, MatrixRef};
 pub mod internals {
     #[cfg(feature = "trace")]
     pub use crate::api::trace::{Array, Blocking, Trace};
-    pub use crate::arch::LINE_BYTES;
     #[cfg(feature = "trace")]
     pub use crate::arch::traced::{Access, Direction};
+    pub use crate::arch::{LINE_BYTES, prefetch_to_l1};
     pub use crate::kernel::product::Shape;
     pub use crate::runtime::caches::{DataCache, data_caches, is_apple_silicon};
 }

@@ -139,6 +139,7 @@ impl<'s> Attribution<'s> {
                 }
             }
             let &Shortcut { site, block, is_in_function, .. } = &process.shortcuts[index];
+            ring.prefetch(position);
             if NARROWED {
                 self.profiler.set_counting(is_called_by_function || is_in_function);
             }

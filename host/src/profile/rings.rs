@@ -160,6 +160,14 @@ impl Ring<'_> {
         [self.0[first].load(Relaxed), self.0[first + 1].load(Relaxed)]
     }
 
+    /// Asks for records well after `position`, which are still in the cache of the program's core.
+    #[inline(always)]
+    pub fn prefetch(self, position: u64) {
+        tilewright_gemm::internals::prefetch_to_l1(
+            self.0.as_ptr().wrapping_add(PAGE_WORDS + 2 * (position as usize % RECORDS + 64)),
+        );
+    }
+
     /// Lets the thread overwrite the records before `position`.
     pub fn release(self, position: u64) {
         self.0[Field::Tail as usize].store(position, Release);

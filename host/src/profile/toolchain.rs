@@ -124,11 +124,9 @@ impl Recorder {
 
     /// The same for `rustc` and `rustdoc`.
     pub fn rust_link_arguments(&self) -> impl Iterator<Item = OsString> {
-        // A library named with -l comes before the C library, which it must to replace `malloc`.
-        let library =
-            ["-ldylib=tilewright_recorder".into(), [OsStr::new("-Lnative="), self.folder.as_ref()].join("".as_ref())];
+        let folder = [OsStr::new("-Lnative="), self.folder.as_ref()].join("".as_ref());
         let link_argument = |argument| ["-Clink-arg=".into(), argument].into_iter().collect();
-        library.into_iter().chain(self.link_arguments(Family::Clang).map(link_argument))
+        [folder].into_iter().chain(self.link_arguments(Family::Clang).map(link_argument))
     }
 
     /// The arguments of a call of `rustc`, changed so that it instruments the crate.
@@ -152,6 +150,8 @@ impl Recorder {
         let debug_files = if cfg!(target_os = "macos") { "split-debuginfo=packed" } else { "split-debuginfo=off" };
         let options = options.chain(["passes=forceattrs asan", &llvm, debug_files]);
         kept.extend(options.map(|option| format!("-C{option}").into()).chain(self.rust_link_arguments()));
+        // A library named with -l comes before the C library, which it must to replace `malloc`.
+        kept.push("-ldylib=tilewright_recorder".into());
         kept
     }
 }

@@ -8,7 +8,9 @@ use crate::{Folder, L1, SCAN, counts, entry, stderr};
 #[cfg(target_os = "linux")]
 fn separate_objects_and_libraries_are_recorded_even_when_opened_later() {
     let library = |name: &str| {
-        format!("volatile int {name}_word;\nvoid {name}(void) {{ for (int i = 0; i < 50; i++) {name}_word = i; }}")
+        format!(
+            "_Alignas(8) volatile int {name}_word[2];\nvoid {name}(void) {{ for (int i = 0; i < 50; i++) {name}_word[i % 2] = i; }}"
+        )
     };
     let main = "#include <dlfcn.h>
         void linked(void);

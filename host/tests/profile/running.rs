@@ -22,8 +22,8 @@ fn the_program_keeps_its_arguments_input_output_and_status() {
 #[test]
 fn a_crash_keeps_every_access_before_it() {
     let program = "#include <stdlib.h>
-        volatile int word;
-        int main(void) { for (int i = 0; i < 123456; i++) word = i; abort(); }";
+        _Alignas(8) volatile int word[2];
+        int main(void) { for (int i = 0; i < 123456; i++) word[i % 2] = i; abort(); }";
     let output = Folder::with(&[("crash.c", program)]).run("profile crash.c --json");
     let profile = json(&output);
     assert_eq!((output.status.code(), counts(entry(&profile, "data", "name", "word"))), (Some(134), [123_456, 1]));
@@ -33,8 +33,8 @@ fn a_crash_keeps_every_access_before_it() {
 #[test]
 fn a_program_that_never_ends_is_stopped_by_a_timeout_or_a_signal() {
     let program = "#include <stdio.h>
-        volatile long word;
-        int main(void) { for (;;) if (word++ == 100000) puts(\"running\"), fflush(stdout); }";
+        volatile long word[2];
+        int main(void) { for (long i = 0;; i++) if ((word[i % 2] = i) == 200000) puts(\"running\"), fflush(stdout); }";
     let folder = Folder::with(&[("loop.c", program)]);
     assert_eq!(folder.profile("loop.c --timeout 0.2")["ending"], "stopped by --timeout");
 

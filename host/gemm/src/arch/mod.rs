@@ -145,7 +145,7 @@ macro_rules! prefetcher {
     ($(#[$doc:meta])* $name:ident, $x86_hint:ident, $arm_hint:literal) => {
         $(#[$doc])*
         #[inline(always)]
-        pub(crate) fn $name<T>(_address: *const T) {
+        pub fn $name<T>(_address: *const T) {
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             // SAFETY: the target has SSE, and a prefetch never faults.
             unsafe {

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 use tilewright_core::cache::Slot;
+use tilewright_core::memory::AccessKind;
 
-use super::catalogue::{Access, Catalogue, DataId, LocationId, SiteId};
+use super::catalogue::{Access, Block, Catalogue, DataId, LocationId, SiteId};
 use super::causes::{Causes, Evidence};
 use super::findings::{Finding, Inquiry};
 use super::outcome::{Counts, Watcher};
@@ -74,6 +75,7 @@ impl<'s> Profiler<'s> {
             counts,
             other_accesses,
             is_counting: true,
+
             line_shift: machine.levels[0].config.line_bytes().ilog2(),
             causes: Causes::new(machine, for_causes),
             windows,
@@ -116,10 +118,15 @@ impl<'s> Profiler<'s> {
 
     /// `CAUSES` must equal [`finds_causes`](Self::finds_causes).
     #[inline(always)]
-    pub fn access<const CAUSES: bool>(&mut self, access: Access) {
-        self.accesses[access.site.index()] += 1;
-        if !self.simulator.try_hit(access.kind, access.address, access.bytes) {
-            self.simulate(access);
+    pub fn access<const CAUSES: bool>(&mut self, access @ Access { site, block, kind, address, bytes }: Access) {
+        self.accesses[site.index()] += 1;
+        // Testing the kind here makes it a constant in both branches, and fields that are passed singly stay in registers.
+        let is_hit = match kind {
+            AccessKind::Load => self.simulator.try_hit(AccessKind::Load, address, bytes),
+            AccessKind::Store => self.simulator.try_hit(AccessKind::Store, address, bytes),
+        };
+        if !is_hit {
+            self.simulate(site, block, kind, address, bytes);
         } else if CAUSES && let Some(causes) = &mut self.causes {
             causes.hit(access, self.is_counting);
             self.windows.offer(access, false);
@@ -127,13 +134,14 @@ impl<'s> Profiler<'s> {
     }
 
     #[inline(never)]
-    fn simulate(&mut self, access @ Access { site, kind, address, bytes, .. }: Access) {
+    fn simulate(&mut self, site: SiteId, block: Block, kind: AccessKind, address: u64, bytes: u32) {
+        let access = Access { site, block, kind, address, bytes };
         let room = (1 << self.line_shift) - (address as u32 & ((1 << self.line_shift) - 1));
         if bytes > room {
             // Each line that an access touches may miss for a reason of its own.
-            self.simulate(Access { bytes: room, ..access });
+            self.simulate(site, block, kind, address, room);
             self.accesses[site.index()] += 1;
-            return self.simulate(Access { address: address.wrapping_add(room.into()), bytes: bytes - room, ..access });
+            return self.simulate(site, block, kind, address.wrapping_add(room.into()), bytes - room);
         }
         self.simulator.access_now(kind, address, bytes);
         let outcome = &self.simulator.observer.outcome;

@@ -14,6 +14,7 @@ use tilewright_core::memory::AccessKind;
 
 use super::observer::{Observer, Operation, Place, Request};
 use super::prefetch::Stride;
+use super::sets::Usual;
 use super::state::{Route, Simulator};
 use crate::machine::level::Inclusion;
 
@@ -54,7 +55,12 @@ impl<O: Observer> Simulator<'_, O> {
     pub fn access_now(&mut self, kind: AccessKind, address: u64, bytes: u32) {
         match self.route {
             Route::FirstLevel => self.cached(kind, address, bytes),
-            Route::Tlb | Route::FrontEnd => self.through_front_end(kind, address, bytes),
+            Route::Tlb => {
+                let request = Request { operation: operation_of(kind), address, bytes };
+                self.translations[self.core].translate(request, &mut self.observer);
+                self.cached(kind, address, bytes);
+            }
+            Route::FrontEnd => self.through_front_end(kind, address, bytes),
             Route::Batch => self.batch_in_parts(Request { operation: operation_of(kind), address, bytes }),
         }
     }
@@ -128,6 +134,8 @@ impl<O: Observer> Simulator<'_, O> {
         let request = Request { operation: if STORE { Operation::Store } else { Operation::Load }, address, bytes };
         if self.is_plain(self.first, request) {
             self.look_up::<true, true>(self.first, request);
+        } else if !self.is_coherent && self.is_quick(self.first, request) {
+            self.look_up::<true, false>(self.first, request);
         } else {
             self.first_in_parts(request.operation, address, bytes);
         }
@@ -143,7 +151,46 @@ impl<O: Observer> Simulator<'_, O> {
         }
     }
 
-    /// Serves a request at a lower level. `WRITE_BACK` tells the two that a plain level usually gets apart.
+    /// Fetches a line from a lower level. For as long as the levels meet only the usual cases, it goes down through them
+    /// in a loop, which takes half the instructions of `look_up`.
+    #[inline(never)]
+    fn fetch_below<const PREFETCH: bool>(&mut self, mut id: usize, mut address: u64, mut bytes: u32) -> Arrival {
+        let operation = if PREFETCH { Operation::Prefetch } else { Operation::Load };
+        loop {
+            let cache = &mut self.caches[id];
+            let line = address >> cache.line_shift;
+            let Some(usual) = (if cache.is_usual { cache.directory.skim_load(line) } else { None }) else {
+                return if PREFETCH {
+                    self.general(id, operation, address, bytes)
+                } else {
+                    self.lower_level::<false>(id, address, bytes)
+                };
+            };
+            let request = Request { operation, address, bytes };
+            if usual == Usual::Hit {
+                if !PREFETCH {
+                    cache.counts.hits += 1;
+                    self.observer.access(cache.place, request, Lookup::Hit);
+                    self.observer.stall(cache.latency.into());
+                }
+                return Arrival::Clean;
+            } else if !PREFETCH {
+                cache.counts.misses += 1;
+                self.observer.access(cache.place, request, Lookup::Miss);
+            }
+            (address, bytes) = (line << cache.line_shift, cache.line_bytes);
+            cache.counts.evictions += 1;
+            cache.counts.bytes_in += u64::from(bytes);
+            self.observer.traffic(cache.place, Request { operation, address, bytes });
+            let Some(next) = cache.next else {
+                self.observer.stall(if PREFETCH { 0 } else { self.memory.latency.into() });
+                return Arrival::Clean;
+            };
+            id = next;
+        }
+    }
+
+    /// Serves a write-back, or else a fetch, at a lower level.
     #[inline(never)]
     fn lower_level<const WRITE_BACK: bool>(&mut self, id: usize, address: u64, bytes: u32) -> Arrival {
         let operation = if WRITE_BACK { Operation::WriteBack } else { Operation::Load };
@@ -168,9 +215,14 @@ impl<O: Observer> Simulator<'_, O> {
 
     #[inline(always)]
     fn is_plain(&self, id: usize, request: Request) -> bool {
+        self.caches[id].is_plain && self.is_quick(id, request)
+    }
+
+    #[inline(always)]
+    fn is_quick(&self, id: usize, request: Request) -> bool {
         let cache = &self.caches[id];
         let is_within_line = request.bytes.wrapping_sub(1) <= !(request.address as u32) & (cache.line_bytes - 1);
-        cache.is_plain && cache.directory.is_quick() && is_within_line
+        cache.directory.is_quick() && is_within_line
     }
 
     /// Applies a request that lies within one line to a cache that isn't exclusive.
@@ -239,7 +291,7 @@ impl<O: Observer> Simulator<'_, O> {
             cache.counts.bytes_in += u64::from(bytes);
             self.observer.traffic(place, Request { operation, address, bytes });
             match cache.next {
-                Some(next) => _ = self.lower_level::<false>(next, address, bytes),
+                Some(next) => _ = self.fetch_below::<false>(next, address, bytes),
                 None => self.observer.stall(self.memory.latency.into()),
             }
         }
@@ -306,7 +358,8 @@ impl<O: Observer> Simulator<'_, O> {
             self.snoop(Maintenance::Clean, address);
         }
         match (next, operation) {
-            (Some(next), Operation::Load) => self.lower_level::<false>(next, address, bytes),
+            (Some(next), Operation::Load) => self.fetch_below::<false>(next, address, bytes),
+            (Some(next), Operation::Prefetch) => self.fetch_below::<true>(next, address, bytes),
             (Some(next), Operation::WriteBack) => self.lower_level::<true>(next, address, bytes),
             (Some(next), _) => self.general(next, operation, address, bytes),
             (None, _) => {

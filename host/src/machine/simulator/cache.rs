@@ -22,6 +22,8 @@ pub(super) struct Cache<'s> {
     pub next: Option<usize>,
     /// Whether neither it nor anything around it needs more than the rules of a plain chain of caches.
     pub is_plain: bool,
+    /// Whether it is plain and LRU, and its lines have two bytes or more and are no shorter than any above it.
+    pub is_usual: bool,
     pub inclusion: Inclusion,
     pub is_above_inclusive: bool,
     pub is_above_exclusive: bool,
@@ -57,6 +59,7 @@ impl<'s> Cache<'s> {
             latency: level.latency,
             next: None,
             is_plain: false,
+            is_usual: false,
             inclusion: level.inclusion,
             is_above_inclusive: false,
             is_above_exclusive: false,

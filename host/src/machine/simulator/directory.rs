@@ -4,7 +4,7 @@ use tilewright_core::cache::internals::{Directory as _, Found, Intent, Rings};
 use tilewright_core::cache::{CacheConfig, ConfigError, Resident, Slot};
 
 use super::observer::Request;
-use super::sets::{MAX_WAYS, Progress, Sets};
+use super::sets::{MAX_WAYS, Progress, Sets, Usual};
 
 pub(super) struct Directory<'s> {
     ways: Ways<'s>,
@@ -69,6 +69,12 @@ impl<'s> Directory<'s> {
             Ways::Few(sets) if self.set_mask.is_some() => sets.skim(line_shift, requests, misses),
             _ => Progress::default(),
         }
+    }
+
+    /// Does as [`Sets::skim_load`]. The directory must be [quick](Self::is_quick), and LRU.
+    #[inline(always)]
+    pub fn skim_load(&mut self, line: u64) -> Option<Usual> {
+        if let Ways::Few(sets) = &mut self.ways { sets.skim_load(line) } else { None }
     }
 
     /// Looks a line up without changing the replacement state.

@@ -43,7 +43,8 @@ struct Set {
 }
 
 /// How one of the usual cases went.
-enum Usual {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Usual {
     Hit,
     /// A load missed in a full set, and evicted a clean line.
     Miss,
@@ -250,6 +251,13 @@ impl Sets {
     #[inline(always)]
     pub fn access(&mut self, index: usize, line: u64, intent: Intent) -> Found {
         self.sets[index].access(index, line, intent, self.shape, &mut self.replacement)
+    }
+
+    /// Applies one load to an LRU directory, if it is one of the usual cases of [`skim`](Self::skim).
+    #[inline(always)]
+    pub fn skim_load(&mut self, line: u64) -> Option<Usual> {
+        let index = line as usize & self.sets.len().wrapping_sub(1);
+        self.sets.get_mut(index)?.skim(line, true, self.shape, &mut Replacement::Lru)
     }
 
     /// Applies requests from the front of `requests` for as long as they are the usual cases: a hit that dirties

@@ -1,6 +1,6 @@
 //! The state of a simulated machine: how it is built from a description, and what it has counted.
 
-use tilewright_core::cache::{ConfigError, LevelCounts, Slot};
+use tilewright_core::cache::{ConfigError, LevelCounts, Replacement, Slot};
 
 use super::batch::Pending;
 use super::cache::Cache;
@@ -103,6 +103,11 @@ impl<'s, O: Observer> Simulator<'s, O> {
                 && cache.inclusion == Inclusion::None
                 && !(cache.is_above_inclusive || cache.is_above_exclusive)
                 && machine.memory.is_empty();
+            let longest_above =
+                machine.caches().take(place.level).chain(&machine.instruction_cache).map(|it| it.config.line_bytes());
+            cache.is_usual = cache.is_plain
+                && cache.policies.replacement == Replacement::Lru
+                && longest_above.fold(2, u64::max) <= cache.line_bytes.into();
             caches.push(cache);
         }
         for id in 0..caches.len() {
@@ -155,7 +160,9 @@ impl<'s, O: Observer> Simulator<'s, O> {
         if core != self.core && self.private_levels > 0 {
             if !self.is_coherent {
                 self.is_coherent = true;
-                self.caches[..self.private_levels * self.cores].iter_mut().for_each(|cache| cache.is_plain = false);
+                self.caches[..self.private_levels * self.cores]
+                    .iter_mut()
+                    .for_each(|cache| (cache.is_plain, cache.is_usual) = (false, false));
             }
             self.newest.forget_all();
             self.first = core;

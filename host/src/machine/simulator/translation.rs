@@ -59,7 +59,7 @@ impl<'s> Translation<'s> {
     /// Looks up each page that the request touches.
     #[inline(always)]
     pub fn translate(&mut self, request: Request, observer: &mut impl Observer) {
-        if !self.levels.is_empty() && !self.try_hit(request.address, request.bytes) {
+        if request.bytes > 0 && !self.levels.is_empty() && !self.try_hit(request.address, request.bytes) {
             self.look_up(request, observer);
         }
     }
