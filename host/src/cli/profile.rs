@@ -160,7 +160,11 @@ impl Args {
             level.guessed.push(Field::Latency);
         }
         if !self.quick {
-            let page_bytes = if tilewright_gemm::internals::is_apple_silicon() { 16 << 10 } else { 4 << 10 };
+            let has_caches_of =
+                |name: &str| name.parse().is_ok_and(|preset: Machine| preset.configs() == machine.configs());
+            let is_apple = (self.cache.is_empty() && tilewright_gemm::internals::is_apple_silicon())
+                || ["apple-m1", "apple-m1-efficiency"].into_iter().any(has_caches_of);
+            let page_bytes = if is_apple { 16 << 10 } else { 4 << 10 };
             machine.tlbs.push(Tlb::new(2048, Ways::Count(8), page_bytes)?);
         }
         machine.memory_latency = MEMORY_LATENCY;

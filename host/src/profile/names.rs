@@ -21,9 +21,10 @@ pub fn is_standard(path: &str) -> bool {
     !is_own_library && (starts.iter().any(|it| path.starts_with(it)) || folders.iter().any(|it| path.contains(it)))
 }
 
-/// A demangled function name, without its parameters and without the arguments of its templates.
+/// A demangled function name, without its parameters and without the arguments of its templates. A Rust closure gets
+/// the name of the function around it.
 pub fn function(demangled: &str) -> String {
-    let demangled = demangled.replace("(anonymous namespace)::", "");
+    let demangled = demangled.replace("(anonymous namespace)::", "").replace("::{{closure}}", "");
     let (mut name, mut depth) = (String::new(), 0_usize);
     for letter in demangled.chars() {
         let is_operator = name.rsplit("::").next().is_some_and(|last| last.starts_with("operator"));
