@@ -1,6 +1,6 @@
 //! Runs a program, and reads its threads' rings until it ends or is stopped.
 
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
@@ -134,7 +134,7 @@ fn fix_addresses(command: &mut Command) -> bool {
         let fixed = (usual | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong;
         if usual >= 0 && libc::personality(fixed) >= 0 {
             libc::personality(usual as libc::c_ulong);
-            command.pre_exec(move || {
+            std::os::unix::process::CommandExt::pre_exec(command, move || {
                 libc::personality(fixed);
                 Ok(())
             });
