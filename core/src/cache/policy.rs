@@ -102,7 +102,8 @@ impl Policies {
 }
 
 /// Advances SplitMix64 and scales its output to `0..bound`.
-#[inline]
+// In firmware, inlining this makes its callers' stack frames too large for a Cortex-M0.
+#[cfg_attr(not(target_os = "none"), inline)]
 pub fn draw(state: &mut u64, bound: u32) -> u32 {
     *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
     let mut x = *state;
