@@ -241,9 +241,11 @@ impl Inquiry<'_> {
         let share_of = move |evidence: &Evidence| {
             total(evidence, capacity_at).scaled(1, 1 + u64::from(takes_a_field(evidence)) * 2)
         };
+        // That discount only ranks a finding. The misses that it reports are counted in full.
+        let in_full = self.suspects(|evidence| total(evidence, capacity_at));
         self.suspects(share_of)
             .into_iter()
-            .map(|suspect| {
+            .map(move |suspect| {
                 let level = costliest_level(&self.evidence[suspect.site], capacity_at);
                 let sizes = &self.evidence[suspect.site].samples[level].by_size_needed;
                 let (all, mut held) = (sizes.iter().sum::<u64>(), 0);
@@ -251,11 +253,7 @@ impl Inquiry<'_> {
                     held += count;
                     5 * held >= 4 * all
                 });
-                let misses = self
-                    .suspects(|it| total(it, capacity_at))
-                    .iter()
-                    .find(|it| it.data == suspect.data)
-                    .map_or(0, |it| it.share.misses);
+                let misses = in_full.iter().find(|it| it.data == suspect.data).map_or(0, |it| it.share.misses);
                 let cause = Cause::Capacity { level, bytes_needed: self.line_bytes() << size.unwrap_or(0) };
                 Finding { misses, ..self.finding(&suspect, cause) }
             })

@@ -9,13 +9,12 @@ use tilewright_core::cache::{Lookup, Policies, StoreMiss, WritePolicy};
 use tilewright_core::memory::AccessKind;
 
 use super::cache::Cache;
+use super::newest::{SHORTEST_LINE, is_within_line};
 use super::observer::{Observer, Operation, Request};
 use crate::machine::description::Machine;
 
 /// This many requests, and the queues that they lead to, fit in the host's L1 beside the simulated sets.
 const BATCH: usize = 256;
-/// With lines of at least this length, an aligned word lies within one line.
-const SHORTEST_LINE: u64 = 8;
 const NO_REQUEST: Request = Request { operation: Operation::Load, address: 0, bytes: 0 };
 
 /// The accesses that haven't been simulated yet. Each lies within one line of the first level.
@@ -54,10 +53,7 @@ impl Pending {
     /// Adds a request and returns true, if there is room and the request lies within one line.
     #[inline(always)]
     pub fn push(&mut self, request: Request) -> bool {
-        let (more_bytes, length) = (u64::from(request.bytes).wrapping_sub(1), self.length);
-        // For aligned words, the first test of the size is settled at compile time.
-        let is_narrow =
-            more_bytes <= !request.address % SHORTEST_LINE || more_bytes <= !request.address & self.offset_mask;
+        let (length, is_narrow) = (self.length, is_within_line(request.address, request.bytes, self.offset_mask));
         let Some(slot) = self.requests.get_mut(length).filter(|_| is_narrow) else { return false };
         *slot = request;
         self.length = length + 1;

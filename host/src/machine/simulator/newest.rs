@@ -6,10 +6,18 @@ use tilewright_core::cache::CacheConfig;
 use tilewright_core::memory::AccessKind;
 
 const MAX_ENTRIES: usize = 256;
-/// Shorter lines are never remembered, so an access within this many aligned bytes is within a line.
-const SHORTEST_LINE: u64 = 8;
+/// Shorter lines are neither remembered nor batched, so an access within this many aligned bytes is within a line.
+pub(super) const SHORTEST_LINE: u64 = 8;
 /// A line is identified by the address of its last byte, which is never this.
 const NO_LINE: u64 = 0;
+
+/// Whether an access isn't empty and lies within one line, where `offset_mask` is the line's length less one.
+#[inline(always)]
+pub(super) fn is_within_line(address: u64, bytes: u32, offset_mask: u64) -> bool {
+    let more_bytes = u64::from(bytes).wrapping_sub(1);
+    // For aligned words, the first test is settled at compile time.
+    more_bytes <= !address % SHORTEST_LINE || more_bytes <= !address & offset_mask
+}
 
 pub(super) struct NewestLines {
     line_shift: u32,
@@ -45,10 +53,7 @@ impl NewestLines {
     #[inline(always)]
     pub fn settles(&self, kind: AccessKind, address: u64, bytes: u32) -> bool {
         let lines = if kind == AccessKind::Load { &self.for_loads } else { &self.for_stores };
-        let more_bytes = u64::from(bytes).wrapping_sub(1);
-        // For aligned words, the first test of the size is settled at compile time.
-        lines[self.index(address)] == address | self.offset_mask
-            && (more_bytes <= !address % SHORTEST_LINE || more_bytes <= !address & self.offset_mask)
+        lines[self.index(address)] == address | self.offset_mask && is_within_line(address, bytes, self.offset_mask)
     }
 
     /// Records that the line of `address` is resident and has just been used.
