@@ -1,7 +1,7 @@
 //! Misses and traffic by named range of addresses.
 
 use super::Error;
-use crate::machine::simulator::{Operation, Request};
+use crate::machine::simulator::{Fate, Operation, Request, Step};
 
 /// A named range of addresses, such as an operand.
 ///
@@ -143,22 +143,21 @@ impl<'a> Tally<'a> {
     }
 
     /// Counts a queue of misses and write-backs, as `Observer::misses` describes it.
-    pub fn batch(&mut self, line_bytes: u32, mut queue: &[Request]) {
+    pub fn batch(&mut self, line_bytes: u32, mut queue: &[Step]) {
         loop {
             let Current { first, bytes, .. } = self.current;
-            let is_usual =
-                |miss: &Request| miss.operation == Operation::Load && miss.address.wrapping_sub(first) < bytes;
+            let is_usual = |miss: &Step| miss.operation == Operation::Load && miss.address.wrapping_sub(first) < bytes;
             // Testing four at a time spends fewer instructions on the loop itself.
             let fours = 4 * queue.as_chunks::<4>().0.iter().take_while(|four| four.iter().all(is_usual)).count();
             let usual = fours + queue[fours..].iter().take_while(|miss| is_usual(miss)).count();
             self.current.misses += usual as u64;
             self.current.bytes_in += usual as u64 * u64::from(line_bytes);
-            let [other, rest @ ..] = &queue[usual..] else { return };
-            if other.operation == Operation::WriteBack {
-                self.traffic(*other);
+            let [Step { operation, address, bytes, fate, .. }, ref rest @ ..] = queue[usual..] else { return };
+            if fate == Fate::Evicted || operation == Operation::Prefetch {
+                self.traffic(Request { operation, address: address & !u64::from(line_bytes - 1), bytes: line_bytes });
             } else {
-                self.miss(other.address, other.bytes);
-                self.current.bytes_in += if other.operation == Operation::Load { line_bytes.into() } else { 0 };
+                self.miss(address, bytes);
+                self.current.bytes_in += if fate == Fate::Fetched { line_bytes.into() } else { 0 };
             }
             queue = rest;
         }

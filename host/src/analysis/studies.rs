@@ -9,7 +9,7 @@ use super::optimal::Optimal;
 use super::regions::{Regions, Tally};
 use super::reuse::ReuseDistances;
 use super::{Analysis, Error, LevelAnalysis, Study};
-use crate::machine::simulator::{Counts, Observer, Operation, Place, Request, places};
+use crate::machine::simulator::{Counts, Fate, Observer, Operation, Place, Request, Step, places};
 use crate::machine::{Level, Machine};
 
 pub(super) struct Studies<'s> {
@@ -145,12 +145,13 @@ impl Observer for Studies<'_> {
         self.needs_hits
     }
 
-    fn misses(&mut self, place: Place, line_bytes: u32, queue: &[Request]) {
+    fn misses(&mut self, place: Place, line_bytes: u32, queue: &[Step]) {
         let level = self.level(place);
         level.tally.batch(line_bytes, queue);
         if let Some(counter) = &mut level.line_misses {
-            let misses = queue.iter().filter(|request| request.operation != Operation::WriteBack);
-            misses.for_each(|request| counter.miss(request.address >> line_bytes.ilog2()));
+            let misses =
+                queue.iter().filter(|step| step.fate != Fate::Evicted && step.operation != Operation::Prefetch);
+            misses.for_each(|step| counter.miss(step.address >> line_bytes.ilog2()));
         }
     }
 

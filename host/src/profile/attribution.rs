@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::catalogue::{Call, Cataloguer, Origin};
 use super::events::{Event, Tag};
 use super::names;
-use super::rings::Ring;
+use super::rings::{self, Record, Ring, SharedRecord};
 use super::space::{HeapBlock, Owner, Space};
-use crate::analysis::sites::{Access, Block, DataId, Location, LocationId, Profiler, SiteId};
+use crate::analysis::sites::{Accessor, Block, DataId, Location, LocationId, Profiler};
 
 /// The size of the table of shortcuts, which has an entry for each instruction that was seen lately.
 const SHORTCUTS: usize = 1024;
@@ -49,10 +49,16 @@ struct Shortcut {
     /// The addresses that all belong to `data`. There are none if it was a small heap block.
     first: u64,
     bytes: u64,
-    site: SiteId,
+    accessor: Accessor,
     data: Option<DataId>,
-    block: Block,
     is_in_function: bool,
+}
+
+impl Shortcut {
+    #[inline(always)]
+    fn index(tag: Tag) -> usize {
+        (tag.0 >> 1) as usize % SHORTCUTS
+    }
 }
 
 struct Process {
@@ -65,6 +71,29 @@ struct Process {
 }
 
 impl Process {
+    /// The shortcut that covers a record, if it is an access and there is one.
+    #[inline(always)]
+    fn shortcut(&self, [address, tag]: Record) -> Option<&Shortcut> {
+        let shortcut = &self.shortcuts[Shortcut::index(Tag(tag))];
+        let is_in_range = || address.wrapping_sub(shortcut.first) < shortcut.bytes;
+        let is_same_small_block = || self.space.small_block_at(address).is_some_and(|data| Some(data) == shortcut.data);
+        (shortcut.tag == Tag(tag) && (is_in_range() || is_same_small_block())).then_some(shortcut)
+    }
+
+    /// Passes on the records at the front that shortcuts cover, and returns how many those were.
+    #[inline(never)]
+    fn read_known<const CAUSES: bool>(
+        &self,
+        records: &[SharedRecord],
+        offset: u64,
+        profiler: &mut Profiler<'_>,
+    ) -> usize {
+        profiler.extend::<CAUSES, _>(records, |record| {
+            let record = rings::read_in_run(record);
+            Some((&self.shortcut(record)?.accessor, record[0] ^ offset))
+        })
+    }
+
     fn forget_ranges(&mut self) {
         self.ranged.drain(..).for_each(|index| self.shortcuts[index].bytes = 0);
     }
@@ -97,12 +126,7 @@ impl<'s> Attribution<'s> {
     pub fn read(&mut self, thread: &mut Thread, ring: Ring<'_>, end: u64) {
         while thread.position < end {
             if Tag(ring.record(thread.position)[1]).is_access() {
-                match (self.function.is_some(), self.profiler.finds_causes()) {
-                    (false, false) => self.read_accesses::<false, false>(thread, ring, end),
-                    (false, true) => self.read_accesses::<false, true>(thread, ring, end),
-                    (true, false) => self.read_accesses::<true, false>(thread, ring, end),
-                    (true, true) => self.read_accesses::<true, true>(thread, ring, end),
-                }
+                self.read_accesses(thread, ring, end);
             } else {
                 let mut words = std::mem::take(&mut self.words);
                 let event = Event::read(ring, &mut thread.position, &mut words);
@@ -113,41 +137,30 @@ impl<'s> Attribution<'s> {
     }
 
     /// Stops before the first record that isn't an access.
-    #[inline(never)]
-    fn read_accesses<const NARROWED: bool, const CAUSES: bool>(
-        &mut self,
-        thread: &mut Thread,
-        ring: Ring<'_>,
-        end: u64,
-    ) {
+    fn read_accesses(&mut self, thread: &mut Thread, ring: Ring<'_>, end: u64) {
         let Some(process) = self.processes.get_mut(&thread.process) else { return thread.position = end };
-        let (offset, mut position) = (thread.process << PROCESS_SHIFT, thread.position);
         let is_called_by_function = thread.callers.last().is_some_and(|caller| caller.is_in_function);
+        let offset = thread.process << PROCESS_SHIFT;
         self.accesses_seen = true;
-        while position < end {
-            let [address, tag] = ring.record(position);
-            let (tag, index) = (Tag(tag), (tag >> 1) as usize % SHORTCUTS);
-            let shortcut = &process.shortcuts[index];
-            if shortcut.tag != tag || address.wrapping_sub(shortcut.first) >= shortcut.bytes {
-                if !tag.is_access() {
-                    break;
-                }
-                let small_block = process.space.small_block_at(address);
-                if shortcut.tag != tag || small_block.is_none() || small_block != shortcut.data {
-                    let mut resolver = Resolver { process, catalogue: &mut self.catalogue, function: &self.function };
-                    resolver.renew_shortcut(index, tag, address, small_block, &mut self.profiler);
-                }
+        loop {
+            let records = ring.records(thread.position, end);
+            thread.position += match (&self.function, self.profiler.finds_causes()) {
+                (None, false) => process.read_known::<false>(records, offset, &mut self.profiler),
+                (None, true) => process.read_known::<true>(records, offset, &mut self.profiler),
+                (Some(_), _) => 0,
+            } as u64;
+            let record @ [address, tag] = ring.record(thread.position);
+            if thread.position >= end || !Tag(tag).is_access() {
+                return;
             }
-            let &Shortcut { site, block, is_in_function, .. } = &process.shortcuts[index];
-            ring.prefetch(position);
-            if NARROWED {
-                self.profiler.set_counting(is_called_by_function || is_in_function);
-            }
-            let access = Access { site, block, kind: tag.access_kind(), address: address ^ offset, bytes: tag.count() };
-            self.profiler.access::<CAUSES>(access);
-            position += 1;
+            let shortcut = process.shortcut(record).copied().unwrap_or_else(|| {
+                let mut resolver = Resolver { process, catalogue: &mut self.catalogue, function: &self.function };
+                resolver.renew_shortcut(Tag(tag), address, &mut self.profiler)
+            });
+            self.profiler.set_counting(self.function.is_none() || is_called_by_function || shortcut.is_in_function);
+            self.profiler.access(&shortcut.accessor, address ^ offset);
+            thread.position += 1;
         }
-        thread.position = position;
     }
 
     fn apply(&mut self, thread: &mut Thread, event: Event<'_>) {
@@ -292,14 +305,8 @@ impl Resolver<'_> {
     }
 
     #[inline(never)]
-    fn renew_shortcut(
-        &mut self,
-        index: usize,
-        tag: Tag,
-        address: u64,
-        small_block: Option<DataId>,
-        profiler: &mut Profiler<'_>,
-    ) {
+    fn renew_shortcut(&mut self, tag: Tag, address: u64, profiler: &mut Profiler<'_>) -> Shortcut {
+        let (index, small_block) = (Shortcut::index(tag), self.process.space.small_block_at(address));
         let Instruction { location, is_in_function, .. } = self.instruction(tag.return_address());
         let (data, addresses) = small_block.map_or_else(|| self.data_at(address), |data| (data, 0..0));
         let (first, bytes) = (addresses.start, addresses.end.saturating_sub(addresses.start));
@@ -309,7 +316,9 @@ impl Resolver<'_> {
             }
             self.process.ranged.push(index);
         }
-        let (site, block) = (profiler.site(location, data), Block::starting_at(first));
-        self.process.shortcuts[index] = Shortcut { tag, first, bytes, site, data: Some(data), block, is_in_function };
+        let accessor =
+            Accessor::new(profiler.site(location, data), Block::starting_at(first), tag.access_kind(), tag.count());
+        self.process.shortcuts[index] = Shortcut { tag, first, bytes, accessor, data: Some(data), is_in_function };
+        self.process.shortcuts[index]
     }
 }

@@ -12,9 +12,9 @@ use tempfile::NamedTempFile;
 use super::error::{Doing, Error};
 
 pub const VARIABLE: &str = "TILEWRIGHT_RINGS";
-const LAYOUT: u64 = 1;
+const LAYOUT: u64 = 2;
 pub const RINGS: usize = 256;
-pub const RECORDS: usize = 16384;
+pub const RECORDS: usize = 65536;
 const PAGE_WORDS: usize = 512;
 const RING_WORDS: usize = PAGE_WORDS + 2 * RECORDS;
 
@@ -127,7 +127,16 @@ pub struct Ring<'a>(&'a [AtomicU64; RING_WORDS]);
 /// Two words: usually an address and a tag.
 pub type Record = [u64; 2];
 
-impl Ring<'_> {
+pub type SharedRecord = [AtomicU64; 2];
+
+/// Reads one of a run of records, and asks for those well after it, which are still in the cache of the program's core.
+#[inline(always)]
+pub fn read_in_run(record: &SharedRecord) -> Record {
+    tilewright_gemm::internals::prefetch_to_l1(record.as_ptr().wrapping_add(128));
+    [record[0].load(Relaxed), record[1].load(Relaxed)]
+}
+
+impl<'a> Ring<'a> {
     fn get(self, field: Field) -> u64 {
         self.0[field as usize].load(Acquire)
     }
@@ -160,12 +169,11 @@ impl Ring<'_> {
         [self.0[first].load(Relaxed), self.0[first + 1].load(Relaxed)]
     }
 
-    /// Asks for records well after `position`, which are still in the cache of the program's core.
+    /// The records from `position` up to `end`, or up to where the ring wraps if that is sooner.
     #[inline(always)]
-    pub fn prefetch(self, position: u64) {
-        tilewright_gemm::internals::prefetch_to_l1(
-            self.0.as_ptr().wrapping_add(PAGE_WORDS + 2 * (position as usize % RECORDS + 64)),
-        );
+    pub fn records(self, position: u64, end: u64) -> &'a [SharedRecord] {
+        let rest = &self.0[PAGE_WORDS..].as_chunks().0[position as usize % RECORDS..];
+        &rest[..rest.len().min(end.saturating_sub(position) as usize)]
     }
 
     /// Lets the thread overwrite the records before `position`.

@@ -17,7 +17,7 @@ use crate::machine::Machine;
 /// line moves between cores.
 const TURN: u64 = 8;
 /// A thread that runs alone is read in pieces of this many records, after each of which it may overwrite them.
-const PIECE: u64 = RECORDS as u64 / 8;
+const PIECE: u64 = 2048;
 /// A program that has been told to stop has this long to do so by itself.
 const GRACE: Duration = Duration::from_secs(2);
 const CHECK_EVERY: Duration = Duration::from_millis(2);
@@ -252,7 +252,7 @@ impl Reader<'_> {
 
     /// Reads what is left once the program has ended. A full ring takes a few rounds, and so does each new thread.
     fn read_all(&mut self, rings: &Rings) {
-        for _ in 0..RINGS + 64 {
+        for _ in 0..RINGS + 8 * RECORDS / PIECE as usize {
             if self.read_round(rings) == 0 {
                 break;
             }

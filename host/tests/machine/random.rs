@@ -41,7 +41,7 @@ fn plain_chains() -> impl Strategy<Value = Description> {
         for level in &mut levels {
             let miss = if level.miss == "around" { "allocate" } else { level.miss };
             let line = level.line.max(8);
-            *level = Spec { line, miss, write: "back", prefetch: "none", inclusion: "none", shared: false, ..*level };
+            *level = Spec { line, miss, write: "back", inclusion: "none", shared: false, ..*level };
         }
         Description { levels, icache: None, tlbs: vec![], cores: 1, regions: vec![], memory_latency: 100, warm_up: 0 }
     })
@@ -151,7 +151,7 @@ proptest! {
 
     #[test]
     fn every_count_agrees_with_the_naive_model(
-            description in prop_oneof![3 => descriptions(), 1 => plain_chains()],
+            description in prop_oneof![2 => descriptions(), 1 => plain_chains()],
             study in select(&[Study::Classes, Study::LineMisses][..]),
             steps in steps(),
         ) {

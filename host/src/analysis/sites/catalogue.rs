@@ -4,6 +4,8 @@ use std::num::NonZeroU16;
 
 use tilewright_core::memory::AccessKind;
 
+use crate::machine::simulator::Operation;
+
 /// An index into [`Catalogue::locations`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LocationId(pub u32);
@@ -48,13 +50,25 @@ impl Block {
     }
 }
 
+/// All that there is to an access but its address. An instruction usually makes many accesses with the same.
 #[derive(Clone, Copy, Debug)]
-pub struct Access {
-    pub site: SiteId,
-    pub block: Block,
-    pub kind: AccessKind,
-    pub address: u64,
-    pub bytes: u32,
+pub struct Accessor {
+    pub(super) site: SiteId,
+    pub(super) block: Block,
+    pub(super) operation: Operation,
+    pub(super) bytes: u32,
+}
+
+impl Accessor {
+    pub fn new(site: SiteId, block: Block, kind: AccessKind, bytes: u32) -> Self {
+        Self { site, block, operation: kind.into(), bytes }
+    }
+}
+
+impl Default for Accessor {
+    fn default() -> Self {
+        Self::new(SiteId::default(), Block::default(), AccessKind::Load, 0)
+    }
 }
 
 /// A line of source. The file and the line are unknown where there is no debug information.

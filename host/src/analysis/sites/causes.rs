@@ -1,19 +1,18 @@
 //! Gathers evidence on why each site misses, while the program runs.
 //!
-//! Conflicts in the first level are found exactly, by a fully associative twin of it. The rest would cost too much for
+//! Conflicts in the first level are found by a fully associative twin of it. The rest would cost too much for
 //! every line, so one line in [`SAMPLING`] is followed, chosen by a hash of its address. The reuse distances among those
 //! lines, scaled up, estimate the true ones (Waldspurger and others, "Efficient MRC Construction with SHARDS", 2015).
 
 use rustc_hash::FxHashMap;
-use tilewright_core::cache::internals::{Directory, Found, Intent, Rings};
-use tilewright_core::cache::{Replacement, Slot};
-use tilewright_core::memory::AccessKind;
 
-use super::catalogue::{Access, SiteId};
+use super::catalogue::{Block, SiteId};
+use super::counter::Batch;
 use super::outcome::{LEVELS, Outcome};
+use super::twin::Twin;
 use crate::analysis::reuse::ReuseDistances;
 use crate::machine::Machine;
-use crate::machine::simulator::SharingKind;
+use crate::machine::simulator::{BATCH, Operation, SharingKind};
 
 const SAMPLING: u64 = 64;
 /// A line's use is tracked in this many parts.
@@ -74,7 +73,8 @@ pub(super) struct Evidence {
     stride: u64,
     stride_lead: u64,
     stride_repeats: u64,
-    last_addresses: [u64; 4],
+    last_address: u64,
+    last_lines: [u64; 4],
     pub block_start: u64,
 }
 
@@ -105,151 +105,179 @@ struct Stay {
     parts_used: u64,
 }
 
-struct Core<'s> {
-    twin: Rings<'s>,
-    /// The line that the twin saw last. Seeing it again changes nothing.
-    newest_line: u64,
+struct Core {
+    twin: Twin,
     distances: ReuseDistances,
     stays: FxHashMap<u64, Stay>,
 }
 
-pub(super) struct Causes<'s> {
-    /// The current core's state is kept out of the vector, where its place holds a spare.
-    core: Core<'s>,
-    cores: Vec<Core<'s>>,
-    current: usize,
+pub(super) struct Causes {
+    /// A core's state is made when it is first used.
+    cores: Vec<Core>,
     line_shift: u32,
     /// The size of each level, in lines of the first.
     sizes: Vec<u64>,
-    pub evidence: Vec<Evidence>,
+    evidence: Vec<Evidence>,
 }
 
-impl<'s> Causes<'s> {
-    pub fn slots_needed(machine: &Machine) -> usize {
-        (machine.cores + 1) * machine.levels[0].config.lines()
-    }
+/// An access that can tell something about causes.
+#[derive(Clone, Copy)]
+pub(super) struct Note {
+    address: u64,
+    block: Block,
+    outcome: Outcome,
+    site: SiteId,
+    bytes: u8,
+    is_store: bool,
+    core: u8,
+    is_counted: bool,
+}
 
-    pub fn new(machine: &Machine, slots: &'s mut [Slot]) -> Option<Self> {
-        let first = machine.levels[0].config;
-        let core = |slots| {
-            let twin = Rings::new(slots, 1, first.lines() as u32, Replacement::Lru)?;
-            Some(Core {
-                twin,
-                newest_line: u64::MAX,
-                distances: ReuseDistances::default(),
-                stays: FxHashMap::default(),
-            })
-        };
-        let mut cores: Vec<_> = slots.chunks_exact_mut(first.lines()).map(core).collect::<Option<_>>()?;
-        let sizes = machine.levels.iter().map(|level| level.config.size() / first.line_bytes()).collect();
-        Some(Self {
-            core: cores.pop()?,
-            cores,
-            current: 0,
-            line_shift: first.line_bytes().ilog2(),
-            sizes,
-            evidence: Vec::new(),
-        })
-    }
-
-    pub fn switch_to_core(&mut self, core: usize) {
-        if core != self.current {
-            std::mem::swap(&mut self.core, &mut self.cores[self.current]);
-            std::mem::swap(&mut self.core, &mut self.cores[core]);
-            self.current = core;
-        }
-    }
-
-    /// Takes an access that only hit in the first level.  It must lie within one line.
-    #[inline(always)]
-    pub fn hit(&mut self, access: Access, is_counted: bool) {
-        let line = access.address >> self.line_shift;
-        if line != self.core.newest_line {
-            self.would_hit_in_twin(line);
-        }
-        if is_sampled(line) {
-            self.sample(line, access, is_counted);
-        }
-    }
-
-    #[inline(always)]
-    fn would_hit_in_twin(&mut self, line: u64) -> bool {
-        self.core.newest_line = line;
-        matches!(self.core.twin.access(line, Intent::LOAD), Found::Hit(_))
-    }
-
-    /// Takes any other access.
+impl Note {
+    /// Appends a batch's notes, and resets its outcomes. It leaves out the plain hits on a line that isn't sampled and was
+    /// used a moment ago, which are most of a typical program's accesses.
     #[inline(never)]
-    pub fn event(&mut self, access: Access, outcome: &Outcome, is_counted: bool) {
-        let line = access.address >> self.line_shift;
-        let filled =
-            [(outcome.levels_missed > 0).then_some(line), outcome.prefetched.map(|address| address >> self.line_shift)];
-        filled.into_iter().flatten().filter(|&line| is_sampled(line)).for_each(|line| self.end_stay(line));
-        let hits_in_twin = self.would_hit_in_twin(line);
-        let distance = is_sampled(line).then(|| self.sample(line, access, is_counted));
-        if !is_counted {
-            return;
+    pub fn take(batch: Batch<'_>, core: usize, is_counted: bool, line_shift: u32, notes: &mut Vec<Self>) {
+        let Batch { steps, sites, blocks, outcomes, .. } = batch;
+        let (mut recent, mut chosen, mut count) = ([u64::MAX; 16], [0; BATCH], 0);
+        // The host couldn't predict a branch here.
+        for (step, outcome) in steps.iter().zip(&*outcomes) {
+            let line = step.address >> line_shift;
+            let is_new = std::mem::replace(&mut recent[line as usize % 16], line) != line;
+            chosen[count % BATCH] = step.origin;
+            count += usize::from(is_new | outcome.is_eventful | is_sampled(line));
         }
+        notes.extend(chosen[..count].iter().map(|&index| usize::from(index)).map(|index| Self {
+            address: steps[index].address,
+            block: blocks[index],
+            outcome: std::mem::take(&mut outcomes[index]),
+            site: sites[index],
+            bytes: steps[index].bytes.min(u8::MAX.into()) as u8,
+            is_store: steps[index].operation == Operation::Store,
+            core: core as u8,
+            is_counted,
+        }));
+    }
+}
 
-        let (evidence, stall) = (&mut self.evidence[access.site.index()], outcome.stall - outcome.tlb_stall);
-        evidence.tlb.misses += u64::from(outcome.missed_every_tlb);
-        evidence.tlb.stall += u64::from(outcome.tlb_stall);
-        if filled == [None; 2] {
-            return;
+/// What is known about the earlier uses of a line that the first level has filled.
+struct History {
+    hits_in_twin: bool,
+    /// If the line is sampled, the reuse distance among such lines, which is `None` for a first use.
+    distance: Option<Option<usize>>,
+}
+
+impl Causes {
+    pub fn new(machine: &Machine) -> Self {
+        let line_bytes = machine.levels[0].config.line_bytes();
+        let sizes = machine.levels.iter().map(|level| level.config.size() / line_bytes).collect();
+        Self { cores: Vec::new(), line_shift: line_bytes.ilog2(), sizes, evidence: Vec::new() }
+    }
+
+    /// Takes the next notes, whose sites are among the first `sites`.
+    pub fn study(&mut self, notes: &[Note], sites: usize) {
+        self.evidence.resize(sites, Evidence::default());
+        let runs = notes.chunk_by(|left, right| left.core == right.core);
+        runs.flat_map(|run| run.chunks(BATCH)).for_each(|run| self.study_one_core(run));
+    }
+
+    #[inline(never)]
+    fn study_one_core(&mut self, notes: &[Note]) {
+        let (core, twin) = (usize::from(notes[0].core), || Twin::new(self.sizes[0] as usize, BATCH));
+        let new_core = || Core { twin: twin(), distances: ReuseDistances::default(), stays: FxHashMap::default() };
+        self.cores.resize_with(self.cores.len().max(core + 1), new_core);
+        let (core, evidence, line_shift) = (&mut self.cores[core], &mut self.evidence[..], self.line_shift);
+        let mut twin_hits = [false; BATCH];
+        core.twin.access_all(notes.iter().map(|note| note.address >> line_shift), &mut twin_hits[..notes.len()]);
+
+        for (note @ Note { outcome, .. }, hits_in_twin) in notes.iter().zip(twin_hits) {
+            if outcome.has_prefetched && is_sampled(outcome.prefetched >> line_shift) {
+                core.end_stay(outcome.prefetched >> line_shift, evidence);
+            }
+            let distance = is_sampled(note.address >> line_shift).then(|| core.sample(note, line_shift, evidence));
+            if note.is_counted && outcome.is_eventful {
+                let evidence = &mut evidence[note.site.index()];
+                if outcome.tlb_stall > 0 {
+                    evidence.tlb.misses += u64::from(outcome.missed_every_tlb);
+                    evidence.tlb.stall += u64::from(outcome.tlb_stall);
+                }
+                if outcome.levels_missed > 0 || outcome.has_prefetched {
+                    evidence.add_fill(note, History { hits_in_twin, distance }, line_shift, &self.sizes);
+                }
+            }
         }
-        let is_near = |earlier: &u64| (earlier >> self.line_shift).abs_diff(line) <= 1;
-        let is_streamed = evidence.last_addresses.iter().any(is_near);
-        evidence.vote(access.address.abs_diff(evidence.last_addresses[(evidence.fills.wrapping_sub(1) % 4) as usize]));
-        evidence.last_addresses[(evidence.fills % 4) as usize] = access.address;
-        evidence.fills += 1;
-        evidence.store_fills += u64::from(access.kind == AccessKind::Store);
-        evidence.block_start = access.block.start;
+    }
 
-        match (outcome.levels_missed.checked_sub(1), outcome.sharing) {
-            (_, Some(SharingKind::False)) => evidence.false_sharing.add(stall),
+    /// Forgets what the warm-up has shown.
+    pub fn forget(&mut self) {
+        self.evidence.fill(Evidence::default());
+    }
+
+    pub fn finish(mut self) -> Vec<Evidence> {
+        let stays = self.cores.into_iter().flat_map(|core| core.stays.into_values());
+        stays.for_each(|stay| stay.credit(&mut self.evidence));
+        self.evidence
+    }
+}
+
+impl Evidence {
+    #[inline(always)]
+    fn add_fill(&mut self, note: &Note, History { hits_in_twin, distance }: History, line_shift: u32, sizes: &[u64]) {
+        let &Note { address, block, ref outcome, is_store, .. } = note;
+        let (line, stall) = (address >> line_shift, outcome.stall);
+        let is_streamed = self.last_lines.iter().any(|earlier| line.wrapping_sub(*earlier).wrapping_add(1) <= 2);
+        self.last_lines[(self.fills % 4) as usize] = line;
+        self.vote(address.abs_diff(self.last_address));
+        self.last_address = address;
+        self.fills += 1;
+        self.store_fills += u64::from(is_store);
+        self.block_start = block.start;
+
+        match (usize::from(outcome.levels_missed).checked_sub(1), outcome.sharing) {
+            (_, Some(SharingKind::False)) => self.false_sharing.add(stall),
             (_, Some(SharingKind::True)) => {}
-            (Some(level), _) if hits_in_twin => evidence.conflicts[level].add(stall),
+            (Some(level), _) if hits_in_twin => self.conflicts[level].add(stall),
             (Some(level), _) if !is_streamed => {
-                evidence.scattered[level].add(stall);
-                let samples = &mut evidence.samples[level];
+                self.scattered[level].add(stall);
+                let samples = &mut self.samples[level];
                 match distance.map(|distance| distance.map(|distance| (distance as u64 + 1) * SAMPLING)) {
                     None => {}
                     Some(None) => samples.first_uses += 1,
                     // Near a level's size, the error of sampling could make a capacity miss look like a conflict.
-                    Some(Some(lines)) if level > 0 && 4 * lines <= 3 * self.sizes[level] => samples.conflicts += 1,
+                    Some(Some(lines)) if level > 0 && 4 * lines <= 3 * sizes[level] => samples.conflicts += 1,
                     Some(Some(lines)) => {
-                        let size = lines.max(self.sizes[level] + 1).next_power_of_two().ilog2() as usize;
+                        let size = lines.max(sizes[level] + 1).next_power_of_two().ilog2() as usize;
                         samples.by_size_needed.resize(samples.by_size_needed.len().max(size + 1), 0);
                         samples.by_size_needed[size] += 1;
                     }
                 }
             }
             // The prefetcher has hidden a conflict miss, but the line had to be fetched again all the same.
-            (None, _) if hits_in_twin => evidence.conflicts[0].add(stall),
-            _ => evidence.streamed.add(stall),
+            (None, _) if hits_in_twin => self.conflicts[0].add(stall),
+            _ => self.streamed.add(stall),
         }
     }
+}
 
+impl Core {
     /// Notes the bytes that an access to a sampled line uses, and returns its reuse distance among such lines.
     #[inline(never)]
-    fn sample(&mut self, line: u64, Access { site, address, bytes, .. }: Access, is_counted: bool) -> Option<usize> {
-        let (line_bytes, offset) = (1 << self.line_shift, address - (line << self.line_shift));
-        let part = |offset: u64| (offset * u64::from(PARTS)) >> self.line_shift;
-        let (first, end) = (part(offset), part((offset + u64::from(bytes)).min(line_bytes)).max(part(offset) + 1));
-        let stay =
-            self.core.stays.entry(line).or_insert(Stay { first_user: is_counted.then_some(site), parts_used: 0 });
+    fn sample(&mut self, note: &Note, line_shift: u32, evidence: &mut [Evidence]) -> Option<usize> {
+        let (&Note { address, bytes, .. }, user) = (note, note.is_counted.then_some(note.site));
+        let (line, offset) = (address >> line_shift, address & ((1 << line_shift) - 1));
+        if note.outcome.levels_missed > 0 {
+            self.end_stay(line, evidence);
+        }
+        let part = |offset: u64| (offset * u64::from(PARTS)) >> line_shift;
+        let (first, end) = (part(offset), part(offset + u64::from(bytes)).max(part(offset) + 1));
+        let stay = self.stays.entry(line).or_insert(Stay { first_user: user, parts_used: 0 });
         stay.parts_used |= u64::MAX >> (u64::from(PARTS) - (end - first)) << first;
-        self.core.distances.access(line)
+        self.distances.access(line)
     }
 
-    fn end_stay(&mut self, line: u64) {
-        self.core.stays.remove(&line).into_iter().for_each(|stay| stay.credit(&mut self.evidence));
-    }
-
-    pub fn finish(mut self) -> Vec<Evidence> {
-        let stays = self.cores.into_iter().chain([self.core]).flat_map(|core| core.stays.into_values());
-        stays.for_each(|stay| stay.credit(&mut self.evidence));
-        self.evidence
+    #[inline(never)]
+    fn end_stay(&mut self, line: u64, evidence: &mut [Evidence]) {
+        self.stays.remove(&line).into_iter().for_each(|stay| stay.credit(evidence));
     }
 }
 

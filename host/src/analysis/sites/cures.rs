@@ -3,12 +3,13 @@
 use rustc_hash::FxHashMap;
 use tilewright_core::cache::Slot;
 
-use super::catalogue::DataId;
+use super::catalogue::{Accessor, Block, DataId, SiteId};
+use super::counter::Counter;
 use super::outcome::{Counts, Watcher};
 use super::windows::Kept;
 use crate::analysis::Error;
 use crate::machine::Machine;
-use crate::machine::simulator::{Simulator, slots_needed};
+use crate::machine::simulator::slots_needed;
 
 /// Moved data goes this far away, where it meets no other, and keeps its place within every cache.
 const FAR_AWAY: u64 = 1 << 46;
@@ -61,12 +62,24 @@ impl Rehearsal<'_> {
     }
 
     fn replay(&self, cure: Option<Cure>, data: &[DataId]) -> Result<Replayed, Error> {
-        let machine = Machine { warm_up: 0, ..self.machine.clone() };
+        let cores = self.windows.iter().copied().flatten().map(|kept| usize::from(kept.core) + 1).max().unwrap_or(1);
+        let machine = Machine { warm_up: 0, cores, ..self.machine.clone() };
         let (mut slots, mut replayed) = (vec![Slot::EMPTY; slots_needed(&machine)], Replayed::default());
         let mut arrays = FxHashMap::default();
         for window in &self.windows {
-            let mut simulator = Simulator::new(&machine, &mut slots, Watcher::new(&machine))?;
+            let (mut counter, mut core) = (Counter::new(&machine, &mut slots, Watcher::new(&machine, false))?, 0);
+            // The chosen data counts as site 1, and all other as site 0.
+            *counter.counts() = vec![Counts::default(); 2];
             for (position, kept) in window.iter().enumerate() {
+                if kept.core != core || position == window.len() / 4 {
+                    counter.flush(|_| {});
+                    core = kept.core;
+                    counter.simulator.switch_to_core(core.into())?;
+                }
+                // The start of a window only warms the caches up.
+                if position == window.len() / 4 {
+                    counter.counts().fill(Counts::default());
+                }
                 let is_chosen = data.contains(&self.data(kept));
                 let address = match cure.filter(|_| is_chosen) {
                     None => kept.address,
@@ -84,17 +97,13 @@ impl Rehearsal<'_> {
                         spread.wrapping_add(kept.address % element + FAR_AWAY)
                     }
                 };
-                simulator.switch_to_core(kept.core.into())?;
-                simulator.access(kept.kind(), address, kept.bytes.into());
-                let outcome = std::mem::take(&mut simulator.observer.outcome);
-                // The start of a window only warms the caches up.
-                if outcome.is_eventful && position >= window.len() / 4 {
-                    outcome.add_to(&mut replayed.all);
-                    if is_chosen {
-                        outcome.add_to(&mut replayed.chosen);
-                    }
-                }
+                let accessor =
+                    Accessor::new(SiteId(is_chosen.into()), Block::default(), kept.kind(), kept.bytes.into());
+                counter.push(&accessor, address, &mut |_| {});
             }
+            counter.flush(|_| {});
+            counter.counts().iter().for_each(|&counts| replayed.all += counts);
+            replayed.chosen += counter.counts()[1];
         }
         Ok(replayed)
     }

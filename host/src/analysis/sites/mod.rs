@@ -5,13 +5,16 @@
 
 mod catalogue;
 mod causes;
+mod counter;
 mod cures;
 mod findings;
+mod helper;
 mod outcome;
 mod profiler;
+mod twin;
 mod windows;
 
-pub use catalogue::{Access, Block, Catalogue, Data, DataId, DataKind, Location, LocationId, SiteId};
+pub use catalogue::{Accessor, Block, Catalogue, Data, DataId, DataKind, Location, LocationId};
 pub use cures::{Cure, Trial};
 pub use findings::{Cause, Finding};
 pub use outcome::Counts;

@@ -1,9 +1,10 @@
-//! What one access did to the machine, and the sums of that.
+//! What each access of a batch did to the machine, and the sums of that by site.
 
 use tilewright_core::cache::Lookup;
 
+use super::catalogue::SiteId;
 use crate::machine::Machine;
-use crate::machine::simulator::{Observer, Operation, Place, Request, SharingKind};
+use crate::machine::simulator::{BATCH, Fate, Observer, Operation, Place, Request, SharingKind, Step};
 
 pub(super) const LEVELS: usize = Machine::MAX_LEVELS;
 
@@ -29,86 +30,160 @@ impl std::ops::AddAssign for Counts {
     }
 }
 
-/// What has happened since it was last taken.
+/// What one access did. It is all zeros for a hit in the first level.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Outcome {
-    /// Whether there is more to it than a hit in the first level.
-    pub is_eventful: bool,
-    pub misses: [u32; LEVELS],
-    /// The number of levels that the access itself missed.
-    pub levels_missed: usize,
+    /// The stall for the caches and memory.
     pub stall: u32,
-    /// The part of `stall` that is for the TLB.
     pub tlb_stall: u32,
+    /// The address of a line that the first level has prefetched, if `has_prefetched`.
+    pub prefetched: u64,
+    pub has_prefetched: bool,
+    /// The number of levels that the access itself missed.
+    pub levels_missed: u8,
     pub missed_every_tlb: bool,
     pub sharing: Option<SharingKind>,
-    /// The address of a line that the first level has prefetched.
-    pub prefetched: Option<u64>,
-    pub ended_warm_up: bool,
+    pub is_eventful: bool,
 }
 
+/// Adds what the simulator reports to the sites of the accesses in the current batch.
 pub(super) struct Watcher {
-    pub outcome: Outcome,
-    /// The cost of a line that each level prefetches, or passes a prefetch on for.
-    prefetch_costs: [u32; LEVELS + 1],
+    /// An entry for each site.
+    pub counts: Vec<Counts>,
+    /// These two have an entry for each access of the batch. An outcome means something only if it is reset after each batch.
+    pub sites: [SiteId; BATCH],
+    pub outcomes: [Outcome; BATCH],
+    /// Whether queues must be turned into outcomes, as well as into counts.
+    needs_outcomes: bool,
+    current: usize,
+    /// The wait for a load that reaches each level, and then memory.
+    latencies: [u32; LEVELS + 1],
     tlb_penalties: Vec<u32>,
 }
 
 impl Watcher {
-    pub fn new(machine: &Machine) -> Self {
-        let below = |level: usize| machine.levels.get(level + 1).map_or(machine.memory_latency, |next| next.latency);
+    pub fn new(machine: &Machine, needs_outcomes: bool) -> Self {
+        let latency = |level: usize| machine.levels.get(level).map_or(machine.memory_latency, |level| level.latency);
         Self {
-            outcome: Outcome::default(),
-            prefetch_costs: std::array::from_fn(|level| below(level) / PREFETCH_COST_DIVISOR),
+            counts: Vec::new(),
+            sites: [SiteId::default(); BATCH],
+            outcomes: [Outcome::default(); BATCH],
+            needs_outcomes,
+            current: 0,
+            latencies: std::array::from_fn(|level| if level == 0 { 0 } else { latency(level) }),
             tlb_penalties: machine.tlbs.iter().map(|tlb| tlb.penalty()).collect(),
+        }
+    }
+
+    #[inline(always)]
+    fn current(&mut self) -> (&mut Counts, &mut Outcome) {
+        let current = self.current % BATCH;
+        self.outcomes[current].is_eventful = true;
+        (&mut self.counts[self.sites[current].index()], &mut self.outcomes[current])
+    }
+
+    fn prefetch_cost(&self, level: usize) -> u32 {
+        self.latencies.get(level + 1).map_or(0, |below| below / PREFETCH_COST_DIVISOR)
+    }
+
+    #[inline(never)]
+    fn count_queue<const OUTCOMES: bool>(&mut self, level: usize, queue: &[Step]) {
+        let (level, counts, prefetch_cost) =
+            (level % LEVELS, &mut self.counts[..], self.latencies[level % LEVELS + 1] / PREFETCH_COST_DIVISOR);
+        // A load that has come this far was charged this level's latency, which the next level's now replaces.
+        let below = i64::from(self.latencies[level + 1]);
+        let further = below - i64::from(self.latencies[level]);
+        for &Step { address, origin, operation, fate, .. } in queue {
+            let origin = usize::from(origin) % BATCH;
+            let (is_miss, stall) = match (operation, fate) {
+                (Operation::Load, _) => (true, further),
+                (_, Fate::Evicted) => continue,
+                (Operation::Prefetch, _) => (false, prefetch_cost.into()),
+                (_, Fate::Fetched) => (true, below),
+                (_, Fate::Overwritten) => (true, 0),
+            };
+            let counts = &mut counts[self.sites[origin].index()];
+            counts.misses[level] += u64::from(is_miss);
+            counts.estimated_stall_cycles = counts.estimated_stall_cycles.wrapping_add_signed(stall);
+            if OUTCOMES {
+                let outcome = &mut self.outcomes[origin];
+                outcome.is_eventful = true;
+                outcome.stall = outcome.stall.wrapping_add(stall as u32);
+                if is_miss {
+                    outcome.note_miss(level, operation);
+                } else if level == 0 {
+                    (outcome.prefetched, outcome.has_prefetched) = (address, true);
+                }
+            }
         }
     }
 }
 
+impl Outcome {
+    #[inline(always)]
+    fn note_miss(&mut self, level: usize, operation: Operation) {
+        self.levels_missed += u8::from(usize::from(self.levels_missed) == level && operation != Operation::WriteBack);
+    }
+}
+
 impl Observer for Watcher {
+    fn watches_hits(&self) -> bool {
+        false
+    }
+
+    fn misses(&mut self, Place { level, .. }: Place, _: u32, queue: &[Step]) {
+        if self.needs_outcomes {
+            self.count_queue::<true>(level, queue)
+        } else {
+            self.count_queue::<false>(level, queue)
+        }
+    }
+
+    /// `misses` has already shared this stall out among the sites.
+    fn batch_stall(&mut self, _: u64) {}
+
+    #[inline(always)]
+    fn begin(&mut self, origin: u16) {
+        self.current = origin.into();
+    }
+
     #[inline(always)]
     fn access(&mut self, Place { level, .. }: Place, request: Request, lookup: Lookup) {
         if lookup == Lookup::Miss {
-            self.outcome.is_eventful = true;
-            self.outcome.misses[level % LEVELS] += 1;
-            if self.outcome.levels_missed == level && request.operation != Operation::WriteBack {
-                self.outcome.levels_missed += 1;
-            }
+            let (counts, outcome) = self.current();
+            counts.misses[level % LEVELS] += 1;
+            outcome.note_miss(level, request.operation);
         }
     }
 
     #[inline(always)]
     fn traffic(&mut self, Place { level, .. }: Place, request: Request) {
         if request.operation == Operation::Prefetch {
-            self.stall(self.prefetch_costs[level].into());
-            self.outcome.prefetched = self.outcome.prefetched.or((level == 0).then_some(request.address));
+            self.stall(self.prefetch_cost(level).into());
+            if level == 0 {
+                let (_, outcome) = self.current();
+                (outcome.prefetched, outcome.has_prefetched) = (request.address, true);
+            }
         }
     }
 
     #[inline(always)]
     fn stall(&mut self, cycles: u64) {
-        self.outcome.is_eventful = true;
-        self.outcome.stall += cycles as u32;
+        let (counts, outcome) = self.current();
+        counts.estimated_stall_cycles += cycles;
+        outcome.stall = outcome.stall.wrapping_add(cycles as u32);
     }
 
     fn sharing(&mut self, kind: SharingKind) {
-        self.outcome.sharing = Some(kind);
+        self.current().1.sharing = Some(kind);
     }
 
+    /// The call of `stall` that follows is for this miss, so its penalty is moved from one sum to the other.
     fn tlb_miss(&mut self, depth: usize, _: u64) {
-        self.outcome.tlb_stall += self.tlb_penalties[depth];
-        self.outcome.missed_every_tlb |= depth + 1 == self.tlb_penalties.len();
-    }
-
-    fn reset_counts(&mut self) {
-        self.outcome = Outcome { is_eventful: true, ended_warm_up: true, ..Outcome::default() };
-    }
-}
-
-impl Outcome {
-    #[inline(always)]
-    pub fn add_to(&self, counts: &mut Counts) {
-        counts.misses.iter_mut().zip(self.misses).for_each(|(sum, misses)| *sum += u64::from(misses));
-        counts.estimated_stall_cycles += u64::from(self.stall);
+        let (penalty, is_last) = (self.tlb_penalties[depth], depth + 1 == self.tlb_penalties.len());
+        let (_, outcome) = self.current();
+        outcome.tlb_stall = outcome.tlb_stall.wrapping_add(penalty);
+        outcome.stall = outcome.stall.wrapping_sub(penalty);
+        outcome.missed_every_tlb |= is_last;
     }
 }

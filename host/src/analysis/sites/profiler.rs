@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 use tilewright_core::cache::Slot;
-use tilewright_core::memory::AccessKind;
 
-use super::catalogue::{Access, Block, Catalogue, DataId, LocationId, SiteId};
-use super::causes::{Causes, Evidence};
+use super::catalogue::{Accessor, Catalogue, DataId, LocationId, SiteId};
+use super::counter::{Batch, Counter};
 use super::findings::{Finding, Inquiry};
+use super::helper::Helper;
 use super::outcome::{Counts, Watcher};
 use super::windows::Windows;
 use crate::analysis::{Analysis, Error};
 use crate::machine::Machine;
-use crate::machine::simulator::{Simulator, slots_needed};
+use crate::machine::simulator::slots_needed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
@@ -24,20 +24,34 @@ pub enum Depth {
 }
 
 pub struct Profiler<'s> {
-    simulator: Simulator<'s, Watcher>,
+    counter: Counter<'s>,
     machine: &'s Machine,
     site_ids: FxHashMap<(LocationId, DataId), SiteId>,
-    /// These five have an entry for each site. `accesses` is apart from `counts` because every access changes it.
+    /// These three have an entry for each site.
     locations: Vec<LocationId>,
     data_of: Vec<DataId>,
-    accesses: Vec<u64>,
-    counts: Vec<Counts>,
-    /// While counting is off, this changes places with `accesses`.
-    other_accesses: Vec<u64>,
-    is_counting: bool,
-    line_shift: u32,
-    causes: Option<Causes<'s>>,
+    /// While counting is off, this changes places with the counter's counts.
+    other_counts: Vec<Counts>,
+    study: Study,
+}
+
+/// What is done with each batch once it has been simulated and counted.
+struct Study {
+    causes: Option<Helper>,
     windows: Windows,
+    core: usize,
+    is_counting: bool,
+    has_ended_warm_up: bool,
+}
+
+impl Study {
+    fn take(&mut self, batch: Batch<'_>) {
+        self.has_ended_warm_up |= batch.ends_warm_up;
+        if let Some(causes) = &mut self.causes {
+            self.windows.offer(&batch, self.core, self.is_counting);
+            causes.take(batch, self.core, self.is_counting);
+        }
+    }
 }
 
 pub struct Site {
@@ -61,137 +75,93 @@ pub struct Profile {
 impl<'s> Profiler<'s> {
     /// `slots` is storage, which may be empty. The machine must have passed its check.
     pub fn new(machine: &'s Machine, depth: Depth, slots: &'s mut Vec<Slot>) -> Result<Self, Error> {
-        let for_causes = if depth == Depth::Full { Causes::slots_needed(machine) } else { 0 };
-        slots.resize(for_causes + slots_needed(machine), Slot::EMPTY);
-        let (for_causes, for_caches) = slots.split_at_mut(for_causes);
-        let (site_ids, locations, data_of, accesses, counts, other_accesses, windows) = Default::default();
-        Ok(Self {
-            simulator: Simulator::new(machine, for_caches, Watcher::new(machine))?,
-            machine,
-            site_ids,
-            locations,
-            data_of,
-            accesses,
-            counts,
-            other_accesses,
-            is_counting: true,
-
-            line_shift: machine.levels[0].config.line_bytes().ilog2(),
-            causes: Causes::new(machine, for_causes),
-            windows,
-        })
+        slots.resize(slots_needed(machine), Slot::EMPTY);
+        let causes = (depth == Depth::Full).then(|| Helper::new(machine));
+        let counter = Counter::new(machine, slots, Watcher::new(machine, causes.is_some()))?;
+        let (site_ids, locations, data_of, other_counts, windows) = Default::default();
+        let study = Study { causes, windows, core: 0, is_counting: true, has_ended_warm_up: false };
+        Ok(Self { counter, machine, site_ids, locations, data_of, other_counts, study })
     }
 
     pub fn finds_causes(&self) -> bool {
-        self.causes.is_some()
+        self.study.causes.is_some()
     }
 
     pub fn site(&mut self, location: LocationId, data: DataId) -> SiteId {
         *self.site_ids.entry((location, data)).or_insert_with(|| {
             self.locations.push(location);
             self.data_of.push(data);
-            self.accesses.push(0);
-            self.other_accesses.push(0);
-            self.counts.push(Counts::default());
-            self.causes.iter_mut().for_each(|causes| causes.evidence.push(Evidence::default()));
-            SiteId(self.counts.len() as u32 - 1)
+            self.counter.counts().push(Counts::default());
+            self.other_counts.push(Counts::default());
+            self.study.causes.iter_mut().for_each(|causes| causes.sites += 1);
+            SiteId(self.locations.len() as u32 - 1)
         })
+    }
+
+    /// Simulates the accesses that are waiting in a batch.
+    fn flush(&mut self) {
+        self.counter.flush(|batch| self.study.take(batch));
+        if std::mem::take(&mut self.study.has_ended_warm_up) {
+            self.other_counts.fill(Counts::default());
+        }
     }
 
     /// A core that the machine doesn't have is ignored.
     pub fn switch_to_core(&mut self, core: usize) {
-        if self.simulator.switch_to_core(core).is_ok() {
-            self.causes.iter_mut().for_each(|causes| causes.switch_to_core(core));
-            self.windows.core = core as u8;
+        if core != self.study.core {
+            self.flush();
+            if self.counter.simulator.switch_to_core(core).is_ok() {
+                self.study.core = core;
+            }
         }
     }
 
     /// While counting is off, accesses change the caches and nothing else.
-    #[inline(always)]
+    #[inline]
     pub fn set_counting(&mut self, is_counting: bool) {
-        if is_counting != self.is_counting {
-            self.is_counting = is_counting;
-            self.simulator.swap_counts();
-            std::mem::swap(&mut self.accesses, &mut self.other_accesses);
+        if is_counting != self.study.is_counting {
+            self.flush();
+            self.study.is_counting = is_counting;
+            self.counter.simulator.swap_counts();
+            std::mem::swap(self.counter.counts(), &mut self.other_counts);
         }
     }
 
+    pub fn access(&mut self, accessor: &Accessor, address: u64) {
+        self.counter.push(accessor, address, &mut |batch| self.study.take(batch));
+    }
+
+    /// Takes the records at the front for which `read` gives an accessor and an address, and returns how many it took.
     /// `CAUSES` must equal [`finds_causes`](Self::finds_causes).
     #[inline(always)]
-    pub fn access<const CAUSES: bool>(&mut self, access @ Access { site, block, kind, address, bytes }: Access) {
-        self.accesses[site.index()] += 1;
-        // Testing the kind here makes it a constant in both branches, and fields that are passed singly stay in registers.
-        let is_hit = match kind {
-            AccessKind::Load => self.simulator.try_hit(AccessKind::Load, address, bytes),
-            AccessKind::Store => self.simulator.try_hit(AccessKind::Store, address, bytes),
-        };
-        if !is_hit {
-            self.simulate(site, block, kind, address, bytes);
-        } else if CAUSES && let Some(causes) = &mut self.causes {
-            causes.hit(access, self.is_counting);
-            self.windows.offer(access, false);
-        }
-    }
-
-    #[inline(never)]
-    fn simulate(&mut self, site: SiteId, block: Block, kind: AccessKind, address: u64, bytes: u32) {
-        let access = Access { site, block, kind, address, bytes };
-        let room = (1 << self.line_shift) - (address as u32 & ((1 << self.line_shift) - 1));
-        if bytes > room {
-            // Each line that an access touches may miss for a reason of its own.
-            self.simulate(site, block, kind, address, room);
-            self.accesses[site.index()] += 1;
-            return self.simulate(site, block, kind, address.wrapping_add(room.into()), bytes - room);
-        }
-        self.simulator.access_now(kind, address, bytes);
-        let outcome = &self.simulator.observer.outcome;
-        if let Some(causes) = &mut self.causes {
-            if outcome.is_eventful {
-                causes.event(access, outcome, self.is_counting)
-            } else {
-                causes.hit(access, self.is_counting)
-            }
-            self.windows.offer(access, outcome.levels_missed > 0 && self.is_counting);
-        }
-        if outcome.is_eventful {
-            if outcome.ended_warm_up {
-                self.forget_counts();
-            } else if self.is_counting {
-                outcome.add_to(&mut self.counts[site.index()]);
-            }
-            self.simulator.observer.outcome = Default::default();
-        }
-    }
-
-    #[cold]
-    fn forget_counts(&mut self) {
-        self.accesses.fill(0);
-        self.other_accesses.fill(0);
-        self.counts.fill(Counts::default());
-        self.causes.iter_mut().for_each(|causes| causes.evidence.fill(Evidence::default()));
+    pub fn extend<'a, const CAUSES: bool, R>(
+        &mut self,
+        records: &[R],
+        read: impl Fn(&R) -> Option<(&'a Accessor, u64)>,
+    ) -> usize {
+        self.counter.extend::<CAUSES, R>(records, read, |batch| self.study.take(batch))
     }
 
     pub fn finish(mut self, catalogue: Catalogue) -> Result<Profile, Error> {
+        self.flush();
         self.set_counting(true);
-        let totals = self.simulator.final_counts();
-        if self.simulator.observer.outcome.ended_warm_up {
-            self.forget_counts();
+        if self.counter.simulator.warm_up_left().is_some() {
+            self.counter.counts().fill(Counts::default());
+            self.study.causes.iter_mut().for_each(|causes| causes.hand_over(true));
         }
-        let Self { machine, ref locations, ref data_of, ref windows, .. } = self;
-        let site = |index: usize| Site {
-            location: locations[index],
-            data: data_of[index],
-            counts: Counts { accesses: self.accesses[index], ..self.counts[index] },
-        };
+        let (totals, counts) = (self.counter.simulator.final_counts(), self.counter.counts());
+        let (machine, locations, data_of, windows) =
+            (self.machine, &self.locations, &self.data_of, &self.study.windows);
+        let site = |index: usize| Site { location: locations[index], data: data_of[index], counts: counts[index] };
         let sites: Vec<Site> = (0..locations.len()).map(site).filter(|site| site.counts.accesses > 0).collect();
         let stall: u64 = sites.iter().map(|site| site.counts.estimated_stall_cycles).sum();
-        let cycles = stall + self.accesses.iter().sum::<u64>();
-        let evidence = self.causes.map(Causes::finish);
+        let cycles = stall + sites.iter().map(|site| site.counts.accesses).sum::<u64>();
+        let evidence = self.study.causes.map(Helper::finish);
         let findings = evidence
             .map(|evidence| Inquiry { machine, windows, evidence: &evidence, locations, data_of, cycles }.findings());
 
         let mut uncounted: FxHashMap<&str, u64> = FxHashMap::default();
-        for (&location, accesses) in locations.iter().zip(self.other_accesses) {
+        for (&location, Counts { accesses, .. }) in locations.iter().zip(self.other_counts) {
             *uncounted.entry(&catalogue.location(location).function).or_default() += accesses;
         }
         let mut uncounted: Vec<_> = uncounted.into_iter().collect();

@@ -2,7 +2,9 @@
 
 use tilewright_core::memory::AccessKind;
 
-use super::catalogue::{Access, SiteId};
+use super::catalogue::SiteId;
+use super::counter::Batch;
+use crate::machine::simulator::{BATCH, Operation};
 
 /// A window is long enough to fill a second-level cache, and all of them together take at most 48 MiB.
 const LENGTH: usize = 1 << 17;
@@ -36,28 +38,34 @@ impl Kept {
 pub(super) struct Windows {
     full: Vec<Vec<Kept>>,
     open: Vec<Kept>,
+    /// The memory of windows that were dropped, which is cheaper to use again than fresh pages.
+    spare: Vec<Vec<Kept>>,
     /// The accesses to pass over before the next window, and between any two.
     to_skip: u64,
     gap: u64,
-    pub core: u8,
 }
 
 impl Windows {
-    #[inline(always)]
-    pub fn offer(&mut self, access: Access, missed: bool) {
-        if self.to_skip > 0 { self.to_skip -= 1 } else { self.keep(access, missed) }
-    }
-
-    #[inline(never)]
-    fn keep(&mut self, Access { site, block, kind, address, bytes }: Access, missed: bool) {
-        let flags = u8::from(kind == AccessKind::Store) * Kept::STORE + u8::from(missed) * Kept::MISSED;
-        let block = (block.start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;
-        self.open.push(Kept { address, site, block, bytes: bytes as u8, core: self.core, flags });
-        if self.open.len() == LENGTH {
-            self.full.push(std::mem::replace(&mut self.open, Vec::with_capacity(LENGTH)));
+    pub fn offer(&mut self, Batch { steps, sites, blocks, outcomes, .. }: &Batch<'_>, core: usize, is_counted: bool) {
+        if self.to_skip > 0 {
+            return self.to_skip = self.to_skip.saturating_sub(steps.len() as u64);
+        }
+        self.open.extend(steps.iter().zip(*sites).zip(*blocks).zip(&**outcomes).map(
+            |(((step, &site), block), outcome)| {
+                let (is_store, missed) = (step.operation == Operation::Store, is_counted && outcome.levels_missed > 0);
+                let flags = u8::from(is_store) * Kept::STORE + u8::from(missed) * Kept::MISSED;
+                let block = (block.start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;
+                Kept { address: step.address, site, block, bytes: step.bytes as u8, core: core as u8, flags }
+            },
+        ));
+        if self.open.len() > LENGTH - BATCH {
+            let mut next = self.spare.pop().unwrap_or_else(|| Vec::with_capacity(LENGTH));
+            next.clear();
+            self.full.push(std::mem::replace(&mut self.open, next));
             if self.full.len() == MOST_WINDOWS {
                 // Dropping every other window doubles their spacing, so they cover a run of any length.
-                self.full = std::mem::take(&mut self.full).into_iter().skip(1).step_by(2).collect();
+                let mut is_dropped = [true, false].into_iter().cycle();
+                self.spare.extend(self.full.extract_if(.., |_| is_dropped.next() == Some(true)));
                 self.gap = 2 * self.gap + LENGTH as u64;
             }
             self.to_skip = self.gap;

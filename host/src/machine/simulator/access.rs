@@ -12,9 +12,8 @@ use tilewright_core::cache::internals::{Coverage, Found, Intent, OnMiss};
 use tilewright_core::cache::{Caching, Lookup, Maintenance, Policies, Resident};
 use tilewright_core::memory::AccessKind;
 
-use super::observer::{Observer, Operation, Place, Request};
+use super::observer::{Observer, Operation, Place, Request, Step};
 use super::prefetch::Stride;
-use super::sets::Usual;
 use super::state::{Route, Simulator};
 use crate::machine::level::Inclusion;
 
@@ -29,20 +28,26 @@ impl<O: Observer> Simulator<'_, O> {
     /// Loads or stores `bytes` bytes on the current core.
     #[inline(always)]
     pub fn access(&mut self, kind: AccessKind, address: u64, bytes: u32) {
-        if !self.pending.push(Request { operation: operation_of(kind), address, bytes }) {
+        if !self.pending.push(Request { operation: kind.into(), address, bytes }) {
             self.access_alone(kind, address, bytes);
         }
     }
 
-    /// Counts an access and returns true, if it is a hit that changes nothing. The observer doesn't hear of it.
+    /// Makes some accesses on the current core. Each must lie within one line of the first level.
+    ///
+    /// Whatever the observer hears of one of them comes either in a queue, or after `Observer::begin` has named it.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-    #[inline(always)]
-    pub fn try_hit(&mut self, kind: AccessKind, address: u64, bytes: u32) -> bool {
-        let is_hit = self.newest.settles(kind, address, bytes)
-            && (self.route == Route::FirstLevel
-                || (self.route == Route::Tlb && self.translations[self.core].try_hit(address, bytes)));
-        self.settled_hits += u64::from(is_hit);
-        is_hit
+    pub fn run(&mut self, steps: &[Step]) {
+        if !self.runs_batches {
+            for &Step { operation, address, bytes, origin, .. } in steps {
+                self.observer.begin(origin);
+                self.access_now(operation.kind(), address, bytes);
+            }
+            return;
+        }
+        self.translations[0].translate_all(steps, self.caches[0].line_bytes.into(), &mut self.observer);
+        let chain = self.caches[..self.data_caches].iter_mut().filter(|cache| cache.place.core == 0);
+        self.pending.queues.run(steps, chain, self.memory.latency, &mut self.observer);
     }
 
     #[inline(never)]
@@ -50,18 +55,17 @@ impl<O: Observer> Simulator<'_, O> {
         self.access_now(kind, address, bytes);
     }
 
-    /// Does the same as `access`, and is the quicker of the two for an observer that watches hits.
     #[inline(always)]
-    pub fn access_now(&mut self, kind: AccessKind, address: u64, bytes: u32) {
+    fn access_now(&mut self, kind: AccessKind, address: u64, bytes: u32) {
         match self.route {
             Route::FirstLevel => self.cached(kind, address, bytes),
             Route::Tlb => {
-                let request = Request { operation: operation_of(kind), address, bytes };
+                let request = Request { operation: kind.into(), address, bytes };
                 self.translations[self.core].translate(request, &mut self.observer);
                 self.cached(kind, address, bytes);
             }
             Route::FrontEnd => self.through_front_end(kind, address, bytes),
-            Route::Batch => self.batch_in_parts(Request { operation: operation_of(kind), address, bytes }),
+            Route::Batch => self.batch_in_parts(Request { operation: kind.into(), address, bytes }),
         }
     }
 
@@ -91,7 +95,7 @@ impl<O: Observer> Simulator<'_, O> {
 
     #[inline(never)]
     fn through_front_end(&mut self, kind: AccessKind, address: u64, bytes: u32) {
-        let request = Request { operation: operation_of(kind), address, bytes };
+        let request = Request { operation: kind.into(), address, bytes };
         if bytes > 0 {
             self.translations[self.core].translate(request, &mut self.observer);
             match if self.memory.has_map() { self.memory.classify(address) } else { Caching::WriteBack } {
@@ -119,7 +123,7 @@ impl<O: Observer> Simulator<'_, O> {
     fn cached(&mut self, kind: AccessKind, address: u64, bytes: u32) {
         if self.newest.settles(kind, address, bytes) {
             self.settled_hits += 1;
-            let request = Request { operation: operation_of(kind), address, bytes };
+            let request = Request { operation: kind.into(), address, bytes };
             self.observer.access(Place { level: 0, core: self.first }, request, Lookup::Hit);
         } else if kind == AccessKind::Load {
             self.first_level::<false>(address, bytes);
@@ -159,7 +163,7 @@ impl<O: Observer> Simulator<'_, O> {
         loop {
             let cache = &mut self.caches[id];
             let line = address >> cache.line_shift;
-            let Some(usual) = (if cache.is_usual { cache.directory.skim_load(line) } else { None }) else {
+            let Some(lookup) = (if cache.is_usual { cache.directory.skim_load(line) } else { None }) else {
                 return if PREFETCH {
                     self.general(id, operation, address, bytes)
                 } else {
@@ -167,7 +171,7 @@ impl<O: Observer> Simulator<'_, O> {
                 };
             };
             let request = Request { operation, address, bytes };
-            if usual == Usual::Hit {
+            if lookup == Lookup::Hit {
                 if !PREFETCH {
                     cache.counts.hits += 1;
                     self.observer.access(cache.place, request, Lookup::Hit);
@@ -252,16 +256,8 @@ impl<O: Observer> Simulator<'_, O> {
             self.newest.remember(address, dirty && (PLAIN || !self.is_coherent || self.lost.is_settled(address)));
         }
         let mut ahead = None;
-        if !PLAIN && let Some(prefetch) = &mut cache.prefetch {
-            let is_use = operation != Operation::WriteBack;
-            match (outcome.lookup, outcome.resident) {
-                (Lookup::Hit, Some(resident)) if is_use => ahead = prefetch.after_hit(resident.frame),
-                (Lookup::Miss, Some(resident)) => {
-                    prefetch.tag(resident.frame, 0);
-                    ahead = if is_use { prefetch.after_miss(line) } else { None };
-                }
-                _ => {}
-            }
+        if !PLAIN && let (Some(prefetch), Some(resident)) = (&mut cache.prefetch, outcome.resident) {
+            ahead = prefetch.after(operation, outcome.lookup, line, resident.frame);
         }
 
         if outcome.lookup == Lookup::Miss && outcome.resident.is_some() {
@@ -388,17 +384,12 @@ impl<O: Observer> Simulator<'_, O> {
     #[inline(never)]
     fn prefetch(&mut self, id: usize, line: u64, stride: Stride) {
         let cache = &mut self.caches[id];
-        let in_memory = |line: &u64| *line <= u64::MAX >> cache.line_shift;
-        let Some(line) = line.checked_add_signed(stride.into()).filter(in_memory) else { return };
+        let Some(line) = cache.line_to_prefetch(line, stride) else { return };
         let address = line << cache.line_shift;
-        if cache.directory.find(line).is_some() || (self.memory.has_map() && !self.memory.is_cached(address)) {
+        if self.memory.has_map() && !self.memory.is_cached(address) {
             return;
         }
-        let Found::Filled { frame, victim } = cache.access(line, Intent::LOAD) else { return };
-        if let Some(prefetch) = &mut cache.prefetch {
-            prefetch.tag(frame, stride);
-            prefetch.counts.issued += 1;
-        }
+        let victim = cache.fill_ahead(line, stride);
         if id == self.first {
             self.newest.forget(address);
             if self.is_coherent {
@@ -444,13 +435,5 @@ impl<O: Observer> Simulator<'_, O> {
             let (address, bytes) = (line << cache.line_shift, cache.line_bytes);
             self.write_back(id, address, bytes);
         }
-    }
-}
-
-#[inline(always)]
-fn operation_of(kind: AccessKind) -> Operation {
-    match kind {
-        AccessKind::Load => Operation::Load,
-        AccessKind::Store => Operation::Store,
     }
 }

@@ -1,146 +1,225 @@
-//! Runs a plain chain of caches a batch at a time.
+//! Runs a chain of independent caches a batch at a time.
 //!
 //! In such a chain no level affects those above it. So the first level can take a whole batch of accesses, and leave a
 //! queue of fetches and write-backs for the next. Each level's settings and counts then stay in registers, which makes
 //! a miss about three times cheaper than it is in `access.rs`.
 
 use tilewright_core::cache::internals::Coverage;
-use tilewright_core::cache::{Lookup, Policies, StoreMiss, WritePolicy};
-use tilewright_core::memory::AccessKind;
+use tilewright_core::cache::{Lookup, Policies, Resident, StoreMiss, WritePolicy};
 
 use super::cache::Cache;
 use super::newest::{SHORTEST_LINE, is_within_line};
-use super::observer::{Observer, Operation, Request};
+use super::observer::{Fate, Observer, Operation, Request, Step};
+use super::prefetch::Stride;
+use super::sets::Progress;
 use crate::machine::description::Machine;
+use crate::machine::level::Inclusion;
 
-/// This many requests, and the queues that they lead to, fit in the host's L1 beside the simulated sets.
-const BATCH: usize = 256;
-const NO_REQUEST: Request = Request { operation: Operation::Load, address: 0, bytes: 0 };
+/// This many steps, and the queues that they lead to, fit in the host's L1 beside the simulated sets.
+pub(crate) const BATCH: usize = 256;
 
-/// The accesses that haven't been simulated yet. Each lies within one line of the first level.
+/// Whether the levels that one core sees are independent, and pass down only whole lines that need no splitting.
+pub(super) fn suits(machine: &Machine) -> bool {
+    let configs = machine.configs();
+    let keeps_stores = |Policies { write, miss, .. }| write == WritePolicy::Back && miss != StoreMiss::Around;
+    machine.levels.iter().all(|level| level.inclusion == Inclusion::None)
+        && machine.memory.is_empty()
+        && machine.warm_up == 0
+        && machine.instruction_cache.is_none()
+        && configs.iter().all(|config| keeps_stores(config.policies()) && config.line_bytes() >= SHORTEST_LINE)
+        && configs.is_sorted_by_key(|config| config.line_bytes())
+}
+
+/// The accesses that haven't been simulated yet.
 pub(super) struct Pending {
-    requests: [Request; BATCH],
+    steps: [Step; BATCH],
     /// On a machine that isn't run in batches this is always `BATCH`, so one test serves for both conditions.
     length: usize,
     offset_mask: u64,
-    /// What the level that runs reads, and what it writes.
-    queues: [Vec<Request>; 2],
+    pub queues: Queues,
 }
 
 impl Pending {
-    /// Whether the levels of a machine are independent, and pass down only whole lines that need no splitting.
-    pub fn suits(machine: &Machine) -> bool {
-        let configs = machine.configs();
-        let keeps_stores = |Policies { write, miss, .. }| write == WritePolicy::Back && miss != StoreMiss::Around;
-        machine.is_plain_chain()
-            && machine.cores == 1
-            && machine.instruction_cache.is_none()
-            && configs.iter().all(|config| keeps_stores(config.policies()) && config.line_bytes() >= SHORTEST_LINE)
-            && configs.is_sorted_by_key(|config| config.line_bytes())
-    }
-
     /// A batch that is `closed` takes no request.
     pub fn new(machine: &Machine, closed: bool) -> Self {
         let offset_mask = machine.levels[0].config.line_bytes() - 1;
         Self {
-            requests: [NO_REQUEST; BATCH],
+            steps: [Step::EMPTY; BATCH],
             length: if closed { BATCH } else { 0 },
             offset_mask,
-            queues: Default::default(),
+            queues: Queues::default(),
         }
     }
 
     /// Adds a request and returns true, if there is room and the request lies within one line.
     #[inline(always)]
-    pub fn push(&mut self, request: Request) -> bool {
-        let (length, is_narrow) = (self.length, is_within_line(request.address, request.bytes, self.offset_mask));
-        let Some(slot) = self.requests.get_mut(length).filter(|_| is_narrow) else { return false };
-        *slot = request;
+    pub fn push(&mut self, Request { operation, address, bytes }: Request) -> bool {
+        let (length, is_narrow) = (self.length, is_within_line(address, bytes, self.offset_mask));
+        let Some(slot) = self.steps.get_mut(length).filter(|_| is_narrow) else { return false };
+        *slot = Step { operation, address, bytes, ..Step::EMPTY };
         self.length = length + 1;
         true
     }
 
-    /// Simulates the pending accesses on a chain of caches. The observer hears of their misses, but not of their hits.
-    #[inline(never)]
     pub fn run(&mut self, caches: &mut [Cache<'_>], memory_latency: u32, observer: &mut impl Observer) {
-        let [input, output] = &mut self.queues;
-        let (mut length, mut loads) = (std::mem::take(&mut self.length), 0);
-        for (depth, cache) in caches.iter_mut().enumerate() {
-            let requests = if depth == 0 { &self.requests[..length] } else { &input[..length] };
-            // A request leads to at most a fetch and a write-back.
-            output.resize(output.len().max(2 * length), NO_REQUEST);
-            let tally = run_level(cache, requests, output);
-            length = tally.queued;
-            report(cache, requests.len(), &tally, &mut output[..length], observer);
-            if depth > 0 {
-                observer.stall((loads - (tally.misses - tally.store_misses)) * u64::from(cache.latency));
-            }
-            loads = tally.misses - tally.overwrites;
-            if tally.overwrites > 0 {
-                output.truncate(length);
-                output.retain(|request| request.operation != Operation::Store);
-                length = output.len();
-            }
-            std::mem::swap(input, output);
-        }
-        observer.stall(loads * u64::from(memory_latency));
+        self.queues.run(&self.steps[..std::mem::take(&mut self.length)], caches.iter_mut(), memory_latency, observer);
     }
 }
 
-/// What a level did with one batch.
+/// What the level that runs reads, and what it writes.
+#[derive(Default)]
+pub(super) struct Queues([Vec<Step>; 2]);
+
+impl Queues {
+    /// Simulates a batch on a chain of caches. The observer hears of its misses, but not of its hits.
+    #[inline(never)]
+    pub fn run<'a, 's: 'a>(
+        &mut self,
+        batch: &[Step],
+        chain: impl Iterator<Item = &'a mut Cache<'s>>,
+        memory_latency: u32,
+        observer: &mut impl Observer,
+    ) {
+        let [input, output] = &mut self.0;
+        // What the level above has sent down. All that reaches the first level is counted, and costs nothing there.
+        let mut above = Tally { queued: batch.len(), ..Tally::default() };
+        for (depth, cache) in chain.enumerate() {
+            let steps = if depth == 0 { batch } else { &input[..above.queued] };
+            if depth > 0
+                && let Some(sets) = cache.directory.quick_sets().filter(|sets| sets.is_large())
+            {
+                steps.iter().for_each(|step| sets.warm(step.address >> cache.line_shift));
+            }
+            // A step leads to at most a fetch and a prefetch, each with a write-back.
+            output.resize(output.len().max(4 * steps.len()), Step::EMPTY);
+            let mut tally = run_level(cache, steps, output);
+            let queue = &mut output[..tally.queued];
+            observer.misses(cache.place, cache.line_bytes, queue);
+            let loads_missed = if depth == 0 && cache.next.is_none() { 0 } else { pass_down(cache, queue, &mut tally) };
+            if depth > 0 {
+                observer.batch_stall((above.demand_fetches() - loads_missed) as u64 * u64::from(cache.latency));
+            }
+
+            let (counts, line_bytes) = (&mut cache.counts, u64::from(cache.line_bytes));
+            let misses = tally.demand_fetches() + tally.overwrites;
+            counts.hits += (steps.len() - above.prefetches - misses) as u64;
+            counts.misses += misses as u64;
+            counts.bytes_in += (tally.demand_fetches() + tally.prefetches) as u64 * line_bytes;
+            counts.bytes_out += tally.write_backs as u64 * line_bytes;
+            if tally.overwrites > 0 {
+                output.truncate(tally.queued);
+                output.retain(|step| step.fate != Fate::Overwritten);
+            }
+            above = Tally { queued: tally.queued - tally.overwrites, overwrites: 0, ..tally };
+            std::mem::swap(input, output);
+        }
+        observer.batch_stall(above.demand_fetches() as u64 * u64::from(memory_latency));
+    }
+}
+
+/// The entries of a level's queue, in all and by kind.
 #[derive(Default)]
 struct Tally {
     queued: usize,
-    misses: u64,
-    store_misses: u64,
-    /// The stores that missed but needed no fetch, because they covered their line.
-    overwrites: u64,
-    write_backs: u64,
+    overwrites: usize,
+    prefetches: usize,
+    write_backs: usize,
 }
 
-/// Counts what a level has queued, tells the observer, and widens each miss to the fetch of its line.
+impl Tally {
+    fn demand_fetches(&self) -> usize {
+        self.queued - self.overwrites - self.prefetches - self.write_backs
+    }
+}
+
+/// Turns each miss into the fetch of its line, and counts the prefetches. Returns how many of the misses were loads.
 #[inline(always)]
-fn report(cache: &mut Cache<'_>, requests: usize, tally: &Tally, queue: &mut [Request], observer: &mut impl Observer) {
-    let (counts, line_bytes) = (&mut cache.counts, u64::from(cache.line_bytes));
-    counts.hits += requests as u64 - tally.misses;
-    counts.misses += tally.misses;
-    counts.bytes_in += (tally.misses - tally.overwrites) * line_bytes;
-    counts.bytes_out += tally.write_backs * line_bytes;
-    observer.misses(cache.place, cache.line_bytes, queue);
-    if cache.next.is_some() {
-        for request in queue {
-            (request.address, request.bytes) = (request.address & !(line_bytes - 1), cache.line_bytes);
+fn pass_down(cache: &Cache<'_>, queue: &mut [Step], tally: &mut Tally) -> usize {
+    let (bytes, mut loads) = (cache.line_bytes, queue.len());
+    tally.prefetches = 0;
+    for step in queue {
+        (step.address, step.bytes) = (step.address & !u64::from(bytes - 1), bytes);
+        if step.operation != Operation::Load {
+            loads -= 1;
+            match step.fate {
+                _ if step.operation == Operation::Prefetch => tally.prefetches += 1,
+                Fate::Fetched => step.operation = Operation::Load,
+                Fate::Evicted => step.fate = Fate::Fetched,
+                Fate::Overwritten => {}
+            }
         }
     }
+    loads
 }
 
-/// Fills `queue` as [`Observer::misses`] describes it.
+/// Fills `queue` as [`Observer::misses`] describes it. Of the prefetches, it counts only the level's own.
 #[inline(never)]
-fn run_level(cache: &mut Cache<'_>, mut requests: &[Request], queue: &mut [Request]) -> Tally {
-    let (mut tally, line_shift, line_bytes) = (Tally::default(), cache.line_shift, cache.line_bytes);
-    loop {
-        let skimmed = cache.directory.skim(line_shift, requests, &mut queue[tally.queued..]);
-        tally.queued += skimmed.misses;
-        cache.counts.evictions += skimmed.misses as u64;
-        let [request, rest @ ..] = &requests[skimmed.requests..] else { break };
-        requests = rest;
-
-        let (line, kind, policies) = (request.address >> line_shift, request.operation.kind(), cache.policies);
-        let coverage = if request.bytes == line_bytes { Coverage::WholeLine } else { Coverage::Part };
-        let outcome = policies.outcome(cache.access(line, policies.intent(kind)), kind, line, coverage);
-        if outcome.lookup == Lookup::Miss {
-            tally.store_misses += u64::from(kind == AccessKind::Store);
-            tally.overwrites += u64::from(!outcome.fetch);
-            let operation = if outcome.fetch { Operation::Load } else { Operation::Store };
-            queue[tally.queued] = Request { operation, ..*request };
-            tally.queued += 1;
-        }
-        if let Some(victim) = outcome.victim.filter(|victim| victim.dirty) {
-            let address = victim.line << line_shift;
-            queue[tally.queued] = Request { operation: Operation::WriteBack, address, bytes: line_bytes };
-            tally.queued += 1;
-            tally.write_backs += 1;
+fn run_level(cache: &mut Cache<'_>, steps: &[Step], queue: &mut [Step]) -> Tally {
+    let (mut level, mut done) = (Level { cache, queue, tally: Tally::default() }, 0);
+    while done < steps.len() {
+        let Level { cache, queue, tally } = &mut level;
+        let skimmed = cache.directory.quick_sets().map_or_else(Progress::default, |sets| {
+            sets.skim(cache.line_shift, cache.prefetch.as_deref_mut(), &steps[done..], &mut queue[tally.queued..])
+        });
+        done += skimmed.steps;
+        tally.queued += skimmed.queued;
+        tally.write_backs += skimmed.write_backs;
+        cache.counts.evictions += (skimmed.queued - skimmed.write_backs) as u64;
+        if let Some(stride) = skimmed.ahead {
+            level.prefetch(&steps[done - 1], stride);
+        } else if let Some(step) = steps.get(done) {
+            level.look_up(step);
+            done += 1;
         }
     }
-    Tally { misses: tally.queued as u64 - tally.write_backs, ..tally }
+    level.tally
+}
+
+/// A cache while it runs a batch.
+struct Level<'a, 's> {
+    cache: &'a mut Cache<'s>,
+    queue: &'a mut [Step],
+    tally: Tally,
+}
+
+impl Level<'_, '_> {
+    /// Applies a step that isn't one of the usual cases.
+    #[inline(always)]
+    fn look_up(&mut self, step: &Step) {
+        let cache = &mut *self.cache;
+        let (line, kind, policies) = (step.address >> cache.line_shift, step.operation.kind(), cache.policies);
+        let coverage = if step.bytes == cache.line_bytes { Coverage::WholeLine } else { Coverage::Part };
+        let outcome = policies.outcome(cache.access(line, policies.intent(kind)), kind, line, coverage);
+        let prefetch = cache.prefetch.as_mut().zip(outcome.resident);
+        let ahead = prefetch.and_then(|(it, resident)| it.after(step.operation, outcome.lookup, line, resident.frame));
+        if outcome.lookup == Lookup::Miss {
+            self.tally.overwrites += usize::from(!outcome.fetch);
+            self.enqueue(
+                Step { fate: if outcome.fetch { Fate::Fetched } else { Fate::Overwritten }, ..*step },
+                outcome.victim,
+            );
+        }
+        ahead.into_iter().for_each(|stride| self.prefetch(step, stride));
+    }
+
+    #[inline(never)]
+    fn prefetch(&mut self, after: &Step, stride: Stride) {
+        let line_shift = self.cache.line_shift;
+        if let Some(line) = self.cache.line_to_prefetch(after.address >> line_shift, stride) {
+            let victim = self.cache.fill_ahead(line, stride);
+            self.enqueue(Step { address: line << line_shift, operation: Operation::Prefetch, ..*after }, victim);
+            self.tally.prefetches += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, step: Step, victim: Option<Resident>) {
+        self.queue[self.tally.queued] = step;
+        self.tally.queued += 1;
+        if let Some(victim) = victim.filter(|victim| victim.dirty) {
+            self.queue[self.tally.queued] = step.evicting(victim.line << self.cache.line_shift, self.cache.line_bytes);
+            self.tally.queued += 1;
+            self.tally.write_backs += 1;
+        }
+    }
 }

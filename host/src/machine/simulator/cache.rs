@@ -3,11 +3,11 @@
 use std::ops::RangeInclusive;
 
 use tilewright_core::cache::internals::{Found, Intent};
-use tilewright_core::cache::{CacheConfig, ConfigError, LevelCounts, Maintenance, Policies, Slot};
+use tilewright_core::cache::{CacheConfig, ConfigError, LevelCounts, Maintenance, Policies, Resident, Slot};
 
 use super::directory::Directory;
 use super::observer::Place;
-use super::prefetch::Prefetch;
+use super::prefetch::{Prefetch, Stride};
 use crate::machine::counts::Prefetches;
 use crate::machine::level::{Inclusion, Level};
 
@@ -83,8 +83,24 @@ impl<'s> Cache<'s> {
         }
         if intent.dirty {
             self.contents.dirty.add(set);
+            self.directory.quick_sets().into_iter().for_each(|sets| sets.list_as_dirty(set, true));
         }
         found
+    }
+
+    /// The line `stride` lines after `line`, unless the cache has it or no such line exists.
+    #[inline(always)]
+    pub fn line_to_prefetch(&self, line: u64, stride: Stride) -> Option<u64> {
+        let in_memory = |line: &u64| *line <= u64::MAX >> self.line_shift;
+        line.checked_add_signed(stride.into()).filter(in_memory).filter(|&line| self.directory.find(line).is_none())
+    }
+
+    /// Gives a frame to a line that is being prefetched at `stride`, and returns the frame's victim.
+    #[inline(always)]
+    pub fn fill_ahead(&mut self, line: u64, stride: Stride) -> Option<Resident> {
+        let Found::Filled { frame, victim } = self.access(line, Intent::LOAD) else { return None };
+        self.prefetch.as_mut()?.issue(frame, stride);
+        victim
     }
 
     /// The lines that hold any byte from `first` to `last`.
@@ -102,6 +118,9 @@ impl<'s> Cache<'s> {
         let list = if only_dirty { &mut self.contents.dirty } else { &mut self.contents.occupied };
         let mut found = Vec::new();
         for set in list.take_highest_first() {
+            if only_dirty && let Some(sets) = self.directory.quick_sets() {
+                sets.list_as_dirty(set, false);
+            }
             self.directory.for_each_in_set(set, |resident| match () {
                 () if only_dirty && !resident.dirty => {}
                 () if lines.contains(&resident.line) => found.push(resident.line),

@@ -1,10 +1,9 @@
 //! Which lines a cache or a TLB holds, in whichever directory is the faster for its geometry.
 
 use tilewright_core::cache::internals::{Directory as _, Found, Intent, Rings};
-use tilewright_core::cache::{CacheConfig, ConfigError, Resident, Slot};
+use tilewright_core::cache::{CacheConfig, ConfigError, Lookup, Resident, Slot};
 
-use super::observer::Request;
-use super::sets::{MAX_WAYS, Progress, Sets, Usual};
+use super::sets::{MAX_WAYS, Sets};
 
 pub(super) struct Directory<'s> {
     ways: Ways<'s>,
@@ -62,19 +61,25 @@ impl<'s> Directory<'s> {
         }
     }
 
-    /// Does as [`Sets::skim`] where the directory allows it, and otherwise nothing.
+    /// The sets, if the directory is [quick](Self::is_quick).
     #[inline(always)]
-    pub fn skim(&mut self, line_shift: u32, requests: &[Request], misses: &mut [Request]) -> Progress {
+    pub fn quick_sets(&mut self) -> Option<&mut Sets> {
         match &mut self.ways {
-            Ways::Few(sets) if self.set_mask.is_some() => sets.skim(line_shift, requests, misses),
-            _ => Progress::default(),
+            Ways::Few(sets) if self.set_mask.is_some() => Some(sets),
+            _ => None,
         }
     }
 
     /// Does as [`Sets::skim_load`]. The directory must be [quick](Self::is_quick), and LRU.
     #[inline(always)]
-    pub fn skim_load(&mut self, line: u64) -> Option<Usual> {
+    pub fn skim_load(&mut self, line: u64) -> Option<Lookup> {
         if let Ways::Few(sets) = &mut self.ways { sets.skim_load(line) } else { None }
+    }
+
+    /// Does as [`Sets::refresh`]. The directory must be [quick](Self::is_quick), and LRU.
+    #[inline(always)]
+    pub fn refresh(&mut self, line: u64) -> bool {
+        if let Ways::Few(sets) = &mut self.ways { sets.refresh(line) } else { false }
     }
 
     /// Looks a line up without changing the replacement state.

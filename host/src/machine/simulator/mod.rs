@@ -16,7 +16,7 @@ mod sharing;
 mod state;
 mod translation;
 
-#[cfg(feature = "cli")]
-pub(crate) use observer::SharingKind;
-pub(crate) use observer::{Observer, Operation, Place, Request};
+pub(crate) use observer::{Fate, Observer, Operation, Place, Request, Step};
 pub(crate) use state::{CacheCounts, Counts, Simulator, places, slots_needed};
+#[cfg(feature = "cli")]
+pub(crate) use {batch::BATCH, observer::SharingKind};

@@ -14,18 +14,25 @@ pub(crate) struct Place {
 
 /// What is asked of a cache, or of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
+#[repr(u8)]
 pub(crate) enum Operation {
     /// A program's load or instruction fetch, or the fetch of a line that a miss waits for.
     Load,
+    /// The fetch of a line that nothing waits for yet.
+    Prefetch,
     /// A program's store, which may have gone through or around the levels above.
     Store,
     /// A store to a write-through region, which dirties and allocates nothing.
     StoreThrough,
-    /// The fetch of a line that nothing waits for yet.
-    Prefetch,
     /// A line that the level above has evicted or cleaned.
     WriteBack,
+}
+
+impl From<AccessKind> for Operation {
+    #[inline(always)]
+    fn from(kind: AccessKind) -> Self {
+        if kind == AccessKind::Load { Self::Load } else { Self::Store }
+    }
 }
 
 impl Operation {
@@ -59,6 +66,39 @@ impl Request {
     }
 }
 
+/// A request in a batch. It lies within one line.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Step {
+    pub address: u64,
+    pub bytes: u32,
+    /// The position in its batch of the access that led to it.
+    pub origin: u16,
+    pub operation: Operation,
+    /// This has a meaning only in the queue that a cache has written.
+    pub fate: Fate,
+}
+
+/// Why a step is in a cache's queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// It missed, and its line was fetched. Only a `Prefetch` doesn't count as a miss.
+    Fetched,
+    /// It missed, but needed no fetch, because it wrote its whole line.
+    Overwritten,
+    /// It is a dirty line that was evicted.
+    Evicted,
+}
+
+impl Step {
+    pub const EMPTY: Self = Self { address: 0, bytes: 0, origin: 0, operation: Operation::Load, fate: Fate::Fetched };
+
+    /// The write-back of a line that this step has evicted.
+    #[inline(always)]
+    pub(super) fn evicting(&self, address: u64, bytes: u32) -> Self {
+        Self { address, bytes, origin: self.origin, operation: Operation::WriteBack, fate: Fate::Evicted }
+    }
+}
+
 /// Why a core misses a line that another core's store took away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SharingKind {
@@ -78,11 +118,18 @@ pub(crate) trait Observer {
         true
     }
 
-    /// Stands for the calls of `access` and `traffic` that a batch leads to at one cache. In order, `queue` has:
-    ///
-    /// - each access that missed, as a `Load` if its line was then fetched, and as a `Store` if it wasn't;
-    /// - each dirty line that was evicted, as a `WriteBack`.
-    fn misses(&mut self, place: Place, line_bytes: u32, queue: &[Request]) {}
+    /// Stands for the calls of `access` and `traffic` that a batch leads to at one cache. In order, `queue` has the
+    /// steps that missed, the lines that were prefetched, and the dirty lines that were evicted.
+    fn misses(&mut self, place: Place, line_bytes: u32, queue: &[Step]) {}
+
+    /// Stands for the calls of `stall` that the queues of a batch lead to.
+    fn batch_stall(&mut self, cycles: u64) {
+        self.stall(cycles);
+    }
+
+    /// What follows, outside any queue, comes from the access at this position of its batch.
+    #[inline(always)]
+    fn begin(&mut self, origin: u16) {}
 
     /// A cache sent a request to whatever lies below it.
     #[inline(always)]

@@ -6,10 +6,13 @@
 
 use bytemuck::Zeroable;
 use tilewright_core::cache::internals::{Found, Intent, OnMiss, draw};
-use tilewright_core::cache::{CacheConfig, Replacement, Resident};
+use tilewright_core::cache::{CacheConfig, Lookup, Replacement, Resident};
+use tilewright_core::memory::AccessKind;
+use tilewright_gemm::internals::prefetch_to_l1;
 use wide::u8x16;
 
-use super::observer::{Operation, Request};
+use super::observer::Step;
+use super::prefetch::{Prefetch, Stride};
 
 pub(super) const MAX_WAYS: usize = 16;
 
@@ -38,44 +41,70 @@ struct Set {
     dirty: u16,
     /// Bit n is set if node n of the PLRU tree points right. The root is node 1.
     tree: u16,
+    /// Until its cache has listed the set, a store must take the path that does so.
+    is_listed_as_dirty: bool,
     /// The complement of each way's line number, so that the zero of a free way is not line 0.
     inverted_lines: [u64; MAX_WAYS],
 }
 
 /// How one of the usual cases went.
+#[derive(Clone, Copy)]
+pub(super) struct Usual {
+    pub lookup: Lookup,
+    way: usize,
+    /// The line that a miss has evicted, if it was dirty.
+    dirty_victim: Option<u64>,
+}
+
+/// What an access does to its line.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Usual {
-    Hit,
-    /// A load missed in a full set, and evicted a clean line.
-    Miss,
+enum Use {
+    Read,
+    /// A read that must not evict a dirty line.
+    CleanRead,
+    WritePart,
+    WriteAll,
 }
 
 impl Set {
-    /// Applies an access if it is one of the usual cases, which need the fewest instructions.
+    /// Applies an access if it is one of the usual cases, which need the fewest instructions: a hit, or a miss that
+    /// fetches its line into a full set.
     #[inline(always)]
-    fn skim(&mut self, line: u64, is_load: bool, shape: Shape, replacement: &mut Replacement) -> Option<Usual> {
+    fn skim(&mut self, line: u64, usage: Use, shape: Shape, replacement: &mut Replacement) -> Option<Usual> {
+        let is_store = matches!(usage, Use::WritePart | Use::WriteAll);
+        if is_store && !self.is_listed_as_dirty {
+            return None;
+        }
+        let hit = |set: &mut Self, way: usize| {
+            if is_store {
+                set.dirty |= 1 << way;
+            }
+            Some(Usual { lookup: Lookup::Hit, way, dirty_victim: None })
+        };
         // Under every policy, a hit on the newest way leaves the replacement state as it is.
         let newest = self.recency as usize % MAX_WAYS;
         if self.inverted_lines[newest] == !line {
-            return (is_load || self.dirty >> newest & 1 == 1).then_some(Usual::Hit);
+            return hit(self, newest);
         }
         let fingerprint = fingerprint(line);
         if let Some(way) = self.find(line, fingerprint) {
-            if !is_load && self.dirty >> way & 1 == 0 {
-                return None;
-            } else if !matches!(replacement, Replacement::Fifo) {
+            if !matches!(replacement, Replacement::Fifo) {
                 self.touch(way, shape, replacement);
             }
-            return Some(Usual::Hit);
+            return hit(self, way);
         }
         let is_by_age = matches!(replacement, Replacement::Lru | Replacement::Fifo);
         let victim_is_clean = || self.dirty == 0 || (is_by_age && self.dirty >> self.oldest(shape) & 1 == 0);
-        if !is_load || self.valid != shape.all_ways || !victim_is_clean() {
+        if usage == Use::WriteAll || self.valid != shape.all_ways || (usage == Use::CleanRead && !victim_is_clean()) {
             return None;
         }
-        let way = self.take_victim(shape, replacement);
+        let (way, mut dirty_victim) = (self.take_victim(shape, replacement), None);
+        if usage != Use::CleanRead && (is_store || self.dirty != 0) {
+            dirty_victim = (self.dirty >> way & 1 == 1).then_some(!self.inverted_lines[way]);
+            self.dirty = self.dirty & !(1 << way) | u16::from(is_store) << way;
+        }
         self.write(way, line, fingerprint);
-        Some(Usual::Miss)
+        Some(Usual { lookup: Lookup::Miss, way, dirty_victim })
     }
 
     #[inline(always)]
@@ -225,8 +254,12 @@ struct Shape {
 /// How far [`Sets::skim`] got.
 #[derive(Default)]
 pub(super) struct Progress {
-    pub requests: usize,
-    pub misses: usize,
+    pub steps: usize,
+    pub queued: usize,
+    /// How many of the queued entries are dirty victims. The others are misses.
+    pub write_backs: usize,
+    /// The distance from the last step's line to one that must now be prefetched.
+    pub ahead: Option<Stride>,
 }
 
 pub(super) struct Sets {
@@ -253,60 +286,114 @@ impl Sets {
         self.sets[index].access(index, line, intent, self.shape, &mut self.replacement)
     }
 
-    /// Applies one load to an LRU directory, if it is one of the usual cases of [`skim`](Self::skim).
+    /// Applies one load to an LRU directory, if it is a hit or evicts a clean line.
     #[inline(always)]
-    pub fn skim_load(&mut self, line: u64) -> Option<Usual> {
+    pub fn skim_load(&mut self, line: u64) -> Option<Lookup> {
         let index = line as usize & self.sets.len().wrapping_sub(1);
-        self.sets.get_mut(index)?.skim(line, true, self.shape, &mut Replacement::Lru)
+        Some(self.sets.get_mut(index)?.skim(line, Use::CleanRead, self.shape, &mut Replacement::Lru)?.lookup)
     }
 
-    /// Applies requests from the front of `requests` for as long as they are the usual cases: a hit that dirties
-    /// nothing new, or a load that evicts a clean line. Copies each miss to `misses`, which must be as long.
+    /// Makes a line the newest of its set in an LRU directory, and returns whether it is there.
+    #[inline(always)]
+    pub fn refresh(&mut self, line: u64) -> bool {
+        let index = line as usize & self.sets.len().wrapping_sub(1);
+        let Some(set) = self.sets.get_mut(index) else { return false };
+        set.find(line, fingerprint(line)).map(|way| set.make_newest(way)).is_some()
+    }
+
+    /// Applies steps from the front of `steps` for as long as they are the usual cases, and no line must be prefetched.
+    /// Writes the misses and the dirty victims to `queue`, which must have room for two entries for each step.
     ///
     /// The number of sets must be a power of two, and a line must have at least two bytes.
     #[inline(always)]
-    pub fn skim(&mut self, line_shift: u32, requests: &[Request], misses: &mut [Request]) -> Progress {
+    pub fn skim(
+        &mut self,
+        line_shift: u32,
+        prefetch: Option<&mut Prefetch>,
+        steps: &[Step],
+        queue: &mut [Step],
+    ) -> Progress {
+        use Replacement::{Lru, Random};
+        let never = |_, _, _| None;
         // Nearly every workstation has lines of 64 bytes, and a constant shift frees a register.
-        match self.replacement {
-            Replacement::Lru if line_shift == 6 => self.skim_by(|_| Replacement::Lru, || 6, requests, misses),
-            Replacement::Lru => self.skim_by(|_| Replacement::Lru, || line_shift, requests, misses),
-            Replacement::Random { seed } if line_shift == 6 => {
-                self.skim_by(|_| Replacement::Random { seed }, || 6, requests, misses)
+        match (self.replacement, prefetch) {
+            (Lru, None) if line_shift == 6 => self.skim_by(|_| Lru, || 6, never, steps, queue),
+            (Lru, None) => self.skim_by(|_| Lru, || line_shift, never, steps, queue),
+            (Random { seed }, None) if line_shift == 6 => self.skim_by(|_| Random { seed }, || 6, never, steps, queue),
+            (_, None) => self.skim_by(|replacement| replacement, || line_shift, never, steps, queue),
+            (Lru, Some(prefetch)) if line_shift == 6 => {
+                let train =
+                    |step: &Step, lookup, frame| prefetch.after(step.operation, lookup, step.address >> 6, frame);
+                self.skim_by(|_| Lru, || 6, train, steps, queue)
             }
-            Replacement::Random { seed } => {
-                self.skim_by(|_| Replacement::Random { seed }, || line_shift, requests, misses)
+            (_, Some(prefetch)) => {
+                let train = |step: &Step, lookup, frame| {
+                    prefetch.after(step.operation, lookup, step.address >> line_shift, frame)
+                };
+                self.skim_by(|replacement| replacement, || line_shift, train, steps, queue)
             }
-            _ => self.skim_by(|replacement| replacement, || line_shift, requests, misses),
         }
     }
 
-    /// This is compiled once for each `policy`, and makes no call, so that all it needs stays in registers.
+    /// This is compiled once for each `policy`, so that all it needs stays in registers.
     #[inline(never)]
-    fn skim_by(
+    fn skim_by<'a>(
         &mut self,
         policy: impl Fn(Replacement) -> Replacement,
         line_shift: impl Fn() -> u32,
-        requests: &[Request],
-        misses: &mut [Request],
+        mut train_prefetcher: impl FnMut(&'a Step, Lookup, u32) -> Option<Stride>,
+        steps: &'a [Step],
+        queue: &mut [Step],
     ) -> Progress {
         let (sets, shape, mut replacement) = (&mut self.sets[..], self.shape, policy(self.replacement));
         let Some(set_mask) = sets.len().checked_sub(1) else { return Progress::default() };
-        let (room, mut free, mut rest) = (misses.len(), misses, requests);
-        while let [request, later @ ..] = rest {
-            let line = request.address >> line_shift();
-            let set = &mut sets[line as usize & set_mask];
-            match set.skim(line, request.operation == Operation::Load, shape, &mut replacement) {
-                Some(Usual::Hit) => {}
-                Some(Usual::Miss) => {
-                    let [miss, others @ ..] = free else { unreachable!("there is room for every request") };
-                    (*miss, free) = (*request, others);
+        let (room, mut free, mut rest, mut progress) = (queue.len(), queue.iter_mut(), steps, Progress::default());
+        let mut enqueue = |step| *free.next().expect("there is room for two entries for each step") = step;
+        while let [step, later @ ..] = rest {
+            let (line, line_bytes) = (step.address >> line_shift(), 1 << line_shift());
+            let index = line as usize & set_mask;
+            // Each call is compiled for its own use, so a load pays for none of a store's cases.
+            let usual = match step.operation.kind() {
+                AccessKind::Load => sets[index].skim(line, Use::Read, shape, &mut replacement),
+                AccessKind::Store => {
+                    let usage = if step.bytes == line_bytes { Use::WriteAll } else { Use::WritePart };
+                    sets[index].skim(line, usage, shape, &mut replacement)
                 }
-                None => break,
-            }
+            };
+            let Some(Usual { lookup, way, dirty_victim }) = usual else { break };
             rest = later;
+            if lookup == Lookup::Miss {
+                enqueue(*step);
+                if let Some(victim) = dirty_victim {
+                    enqueue(step.evicting(victim << line_shift(), line_bytes));
+                    progress.write_backs += 1;
+                }
+            }
+            progress.ahead = train_prefetcher(step, lookup, (index * MAX_WAYS + way) as u32);
+            if progress.ahead.is_some() {
+                break;
+            }
         }
         self.replacement = replacement;
-        Progress { requests: requests.len() - rest.len(), misses: room - free.len() }
+        Progress { steps: steps.len() - rest.len(), queued: room - free.len(), ..progress }
+    }
+
+    /// Asks the host to fetch the set of a line that will soon be looked up.
+    #[inline(always)]
+    pub fn warm(&self, line: u64) {
+        let set = self.sets.as_ptr().wrapping_add(line as usize & self.sets.len().wrapping_sub(1)).cast::<u8>();
+        [0, 64, 128].into_iter().for_each(|offset| prefetch_to_l1(set.wrapping_add(offset)));
+    }
+
+    /// Whether the sets are too many for the host's L2 to hold.
+    pub fn is_large(&self) -> bool {
+        size_of_val(&self.sets[..]) > 256 << 10
+    }
+
+    /// Records whether the cache has a set in its list of those that may hold dirty lines.
+    #[inline(always)]
+    pub fn list_as_dirty(&mut self, index: usize, is_listed: bool) {
+        self.sets[index].is_listed_as_dirty = is_listed;
     }
 
     /// Looks a line up without changing the replacement state.

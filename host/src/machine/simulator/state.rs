@@ -2,7 +2,7 @@
 
 use tilewright_core::cache::{ConfigError, LevelCounts, Replacement, Slot};
 
-use super::batch::Pending;
+use super::batch::{self, Pending};
 use super::cache::Cache;
 use super::directory::Directory;
 use super::memory::Memory;
@@ -31,6 +31,8 @@ pub(crate) struct Simulator<'s, O> {
     pub(super) settled_hits: u64,
     pub(super) route: Route,
     pub(super) pending: Pending,
+    /// Whether `run` may take its steps through the caches a level at a time. That ends when a second core is used.
+    pub(super) runs_batches: bool,
     pub(super) warm_up_left: Option<u64>,
     /// The data caches by level, and within a private level by core. The instruction caches follow, by core.
     pub(super) caches: Vec<Cache<'s>>,
@@ -120,7 +122,8 @@ impl<'s, O: Observer> Simulator<'s, O> {
         let private_levels = (0..levels.len()).take_while(|&depth| !machine.is_shared(depth)).count();
         let block_bytes = levels[..private_levels].iter().map(|level| level.config.line_bytes()).max();
         let translations = (0..machine.cores).map(|_| Translation::new(&machine.tlbs, &mut slots));
-        let route = if Pending::suits(machine) && !observer.watches_hits() {
+        let runs_batches = batch::suits(machine) && !observer.watches_hits();
+        let route = if runs_batches && machine.cores == 1 && machine.tlbs.is_empty() {
             Route::Batch
         } else if machine.warm_up > 0 || !machine.memory.is_empty() {
             Route::FrontEnd
@@ -134,6 +137,7 @@ impl<'s, O: Observer> Simulator<'s, O> {
             settled_hits: 0,
             route,
             pending: Pending::new(machine, route != Route::Batch),
+            runs_batches,
             warm_up_left: (machine.warm_up > 0).then_some(machine.warm_up),
             data_caches: places.iter().filter(|place| place.level < levels.len()).count(),
             caches,
@@ -157,6 +161,7 @@ impl<'s, O: Observer> Simulator<'s, O> {
         if core >= self.cores {
             return Err(Error::NoSuchCore { core, cores: self.cores });
         }
+        self.runs_batches &= core == 0;
         if core != self.core && self.private_levels > 0 {
             if !self.is_coherent {
                 self.is_coherent = true;
@@ -178,6 +183,12 @@ impl<'s, O: Observer> Simulator<'s, O> {
         if self.route == Route::Batch {
             self.pending.run(&mut self.caches, self.memory.latency, &mut self.observer);
         }
+    }
+
+    /// The number of accesses that the warm-up still lasts, if it isn't over.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub fn warm_up_left(&self) -> Option<u64> {
+        self.warm_up_left
     }
 
     /// Counts first-level hits that the caller knows to change nothing, and so hasn't made.

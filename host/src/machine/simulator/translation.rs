@@ -4,7 +4,7 @@ use tilewright_core::cache::internals::{Found, Intent};
 use tilewright_core::cache::{ConfigError, Slot};
 
 use super::directory::Directory;
-use super::observer::{Observer, Request};
+use super::observer::{Observer, Request, Step};
 use crate::machine::counts::TlbCounts;
 use crate::machine::tlb::Tlb;
 
@@ -48,7 +48,7 @@ impl<'s> Translation<'s> {
 
     /// Counts a hit and returns true, if the access lies within the page that is the newest of its set.
     #[inline(always)]
-    pub fn try_hit(&mut self, address: u64, bytes: u32) -> bool {
+    fn try_hit(&mut self, address: u64, bytes: u32) -> bool {
         let [page, last] =
             [address, address.wrapping_add(bytes.into()).wrapping_sub(1)].map(|it| it >> self.page_shift);
         let is_hit = self.newest_pages[usize::from(page as u8 & self.group_mask)] == page && last == page;
@@ -62,6 +62,26 @@ impl<'s> Translation<'s> {
         if request.bytes > 0 && !self.levels.is_empty() && !self.try_hit(request.address, request.bytes) {
             self.look_up(request, observer);
         }
+    }
+
+    /// Translates the steps of a batch, each of which lies within a line of `line_bytes`.
+    #[inline(never)]
+    pub fn translate_all(&mut self, steps: &[Step], line_bytes: u64, observer: &mut impl Observer) {
+        let Some(first) = self.levels.first_mut() else { return };
+        // Where no step can span two pages, a hit in the first level needs no call.
+        let is_usual = first.directory.is_quick() && first.tlb.page_bytes() >= line_bytes;
+        let (page_shift, group_mask, mut others) = (self.page_shift, self.group_mask, 0);
+        for &Step { address, bytes, operation, origin, .. } in steps {
+            let page = address >> page_shift;
+            let newest = &mut self.newest_pages[usize::from(page as u8 & group_mask)];
+            if is_usual && (std::mem::replace(newest, page) == page || self.levels[0].directory.refresh(page)) {
+                continue;
+            }
+            observer.begin(origin);
+            self.look_up(Request { operation, address, bytes }, observer);
+            others += 1;
+        }
+        self.settled[0] += steps.len() as u64 - others;
     }
 
     #[inline(never)]
