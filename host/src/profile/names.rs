@@ -21,6 +21,12 @@ pub fn is_standard(path: &str) -> bool {
     !is_own_library && (starts.iter().any(|it| path.starts_with(it)) || folders.iter().any(|it| path.contains(it)))
 }
 
+/// A symbol's name in its source. A C name is left alone, as one such as `d` would be taken for a C++ type.
+pub fn demangled(symbol: &str) -> String {
+    let is_mangled = symbol.starts_with('_') && symbol.trim_start_matches('_').starts_with(['Z', 'R']);
+    if is_mangled { addr2line::demangle_auto(symbol.into(), None).into_owned() } else { symbol.into() }
+}
+
 /// A demangled function name, without its parameters and without the arguments of its templates. A Rust closure gets
 /// the name of the function around it.
 pub fn function(demangled: &str) -> String {
@@ -52,7 +58,7 @@ pub fn is_function(name: &str, asked: &str) -> bool {
 
 /// A static variable's name, from its symbol.
 pub fn variable(symbol: &str) -> String {
-    let name = addr2line::demangle_auto(symbol.into(), None);
+    let name = demangled(symbol);
     // Clang calls a function's own static `function.name`. Both compilers may add a number, as in `name.0`.
     let last = name.rsplit('.').find(|part| part.parse::<u64>().is_err() && *part != "llvm").unwrap_or(&name);
     last.rsplit("::").next().unwrap_or(last).into()

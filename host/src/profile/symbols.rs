@@ -44,8 +44,7 @@ impl Module {
     pub fn code_at(&self, address: u64) -> Code {
         let loader = self.debug.get_or_init(|| Loader::new(&self.path).ok()).as_ref();
         let mut frames = loader.and_then(|loader| loader.find_frames(address).ok());
-        let symbol =
-            || loader?.find_symbol(address).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+        let symbol = || loader?.find_symbol(address).map(names::demangled);
         let (mut locations, mut columns) = (Vec::new(), Vec::new());
         while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok().flatten()) {
             let function =

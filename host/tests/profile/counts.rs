@@ -97,3 +97,34 @@ fn the_other_formats_hold_the_same_counts_and_keep_source_as_text() {
     assert!(folder.read("page.html").contains("&lt;/script&gt;&lt;img") && !folder.read("page.html").contains("<img"));
     folder.assert_refused("profile scan.c --html scan.c", "would overwrite");
 }
+
+/// An instruction cache changes no count of a host program, but it makes the simulator take accesses one at a time, which
+/// is the path that the naive model checks.
+#[test]
+fn batches_count_as_single_accesses_do() {
+    let program = "static volatile int d[1 << 16];
+        int main(void) {
+            unsigned key = 1, sum = 0;
+            for (int i = 0; i < 60000; i++) {
+                key = key * 1664525 + 1013904223;
+                sum += d[key >> 16];
+                d[(key >> 26) * (i % 64)] += sum;
+                d[i] = d[i / 2] + d[(i * 48) & 0xffff];
+                sum += *(volatile long *)((volatile char *)d + (key >> 22));
+            }
+            return 0;
+        }";
+    let folder = Folder::with(&[("mixed.c", program)]);
+    for first in ["ways=4,prefetch=stride", "ways=1,prefetch=tagged", "ways=4,policy=plru,prefetch=miss", "ways=8"] {
+        let machine = format!(
+            "mixed.c --cache size=2K,line=32,{first} --cache size=16K,ways=4,line=64,prefetch=stride \
+             --cache size=64K,ways=8,line=64 --tlb entries=8,ways=2,page=1K --tlb entries=32,page=1K"
+        );
+        let [batched, single] =
+            ["", "--icache size=1K,ways=1,line=32"].map(|it| folder.profile(&format!("{machine} {it}")));
+        for key in ["levels", "tlbs", "lines", "estimated_stall_cycles"] {
+            assert_eq!(batched[key], single[key], "{first}: {key}");
+        }
+        assert_eq!(batched["data"][0]["name"], "d");
+    }
+}

@@ -7,14 +7,13 @@
 use rustc_hash::FxHashMap;
 
 use super::catalogue::{Block, SiteId};
-use super::counter::Batch;
+use super::counter::{Batch, SAMPLING, is_sampled};
 use super::outcome::{LEVELS, Outcome};
 use super::twin::Twin;
 use crate::analysis::reuse::ReuseDistances;
 use crate::machine::Machine;
 use crate::machine::simulator::{BATCH, Operation, SharingKind};
 
-const SAMPLING: u64 = 64;
 /// A line's use is tracked in this many parts.
 const PARTS: u32 = u64::BITS;
 
@@ -120,7 +119,7 @@ pub(super) struct Causes {
     evidence: Vec<Evidence>,
 }
 
-/// An access that can tell something about causes.
+/// An access, and what it did.
 #[derive(Clone, Copy)]
 pub(super) struct Note {
     address: u64,
@@ -134,26 +133,18 @@ pub(super) struct Note {
 }
 
 impl Note {
-    /// Appends a batch's notes, and resets its outcomes. It leaves out the plain hits on a line that isn't sampled and was
-    /// used a moment ago, which are most of a typical program's accesses.
+    /// Appends a batch's notes, and resets its outcomes.
     #[inline(never)]
-    pub fn take(batch: Batch<'_>, core: usize, is_counted: bool, line_shift: u32, notes: &mut Vec<Self>) {
+    pub fn take(batch: Batch<'_>, core: usize, is_counted: bool, notes: &mut Vec<Self>) {
         let Batch { steps, sites, blocks, outcomes, .. } = batch;
-        let (mut recent, mut chosen, mut count) = ([u64::MAX; 16], [0; BATCH], 0);
-        // The host couldn't predict a branch here.
-        for (step, outcome) in steps.iter().zip(&*outcomes) {
-            let line = step.address >> line_shift;
-            let is_new = std::mem::replace(&mut recent[line as usize % 16], line) != line;
-            chosen[count % BATCH] = step.origin;
-            count += usize::from(is_new | outcome.is_eventful | is_sampled(line));
-        }
-        notes.extend(chosen[..count].iter().map(|&index| usize::from(index)).map(|index| Self {
-            address: steps[index].address,
-            block: blocks[index],
-            outcome: std::mem::take(&mut outcomes[index]),
-            site: sites[index],
-            bytes: steps[index].bytes.min(u8::MAX.into()) as u8,
-            is_store: steps[index].operation == Operation::Store,
+        let accesses = steps.iter().zip(sites).zip(blocks).zip(outcomes);
+        notes.extend(accesses.map(|(((step, &site), &block), outcome)| Self {
+            address: step.address,
+            block,
+            outcome: std::mem::take(outcome),
+            site,
+            bytes: step.bytes.min(u8::MAX.into()) as u8,
+            is_store: step.operation == Operation::Store,
             core: core as u8,
             is_counted,
         }));
@@ -236,6 +227,10 @@ impl Evidence {
         match (usize::from(outcome.levels_missed).checked_sub(1), outcome.sharing) {
             (_, Some(SharingKind::False)) => self.false_sharing.add(stall),
             (_, Some(SharingKind::True)) => {}
+            // The prefetcher has hidden a sharing miss, which is taken to be of the kind that this site has had before.
+            (None, _) if outcome.prefetched_lost_line => {
+                self.false_sharing.stall += if self.false_sharing.misses > 0 { stall.into() } else { 0 }
+            }
             (Some(level), _) if hits_in_twin => self.conflicts[level].add(stall),
             (Some(level), _) if !is_streamed => {
                 self.scattered[level].add(stall);
@@ -288,10 +283,4 @@ impl Stay {
             evidence.parts_used += u64::from(self.parts_used.count_ones());
         }
     }
-}
-
-/// Multiplying by the golden ratio spreads the lines of any stride evenly.
-#[inline(always)]
-fn is_sampled(line: u64) -> bool {
-    line.wrapping_mul(0x9e37_79b9_7f4a_7c15) <= u64::MAX / SAMPLING
 }

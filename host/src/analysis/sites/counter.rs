@@ -6,13 +6,23 @@ use super::catalogue::{Accessor, Block, SiteId};
 use super::outcome::{Counts, Outcome, Watcher};
 use crate::analysis::Error;
 use crate::machine::Machine;
-use crate::machine::simulator::{BATCH, Simulator, Step};
+use crate::machine::simulator::{BATCH, Repeats, Simulator, Step};
+
+/// One line in this many is sampled. A batch has every access to such a line, and may lack the repeats of any other.
+pub(super) const SAMPLING: u64 = 64;
+
+/// Multiplying by the golden ratio spreads the lines of any stride evenly.
+#[inline(always)]
+pub(super) fn is_sampled(line: u64) -> bool {
+    line.wrapping_mul(0x9e37_79b9_7f4a_7c15) <= u64::MAX / SAMPLING
+}
 
 pub(super) struct Counter<'s> {
     pub simulator: Simulator<'s, Watcher>,
     steps: [Step; BATCH],
     blocks: [Block; BATCH],
     length: usize,
+    repeats: Repeats,
     /// The batch is full at this length, which is less than `BATCH` only where the warm-up ends.
     room: usize,
     line_bytes: u32,
@@ -34,6 +44,7 @@ impl<'s> Counter<'s> {
             steps: std::array::from_fn(|origin| Step { origin: origin as u16, ..Step::EMPTY }),
             blocks: [Block::default(); BATCH],
             length: 0,
+            repeats: Repeats::new(machine),
             room: 0,
             line_bytes: machine.levels[0].config.line_bytes() as u32,
         };
@@ -50,41 +61,43 @@ impl<'s> Counter<'s> {
     }
 
     /// Adds the records at the front for which `read` gives an accessor and an address, and returns how many it added.
-    /// It passes `each` the batches that fill up. Blocks are kept only if `BLOCKS` is set.
+    /// It passes `each` the batches that fill up. Blocks and samples are kept only if `CAUSES` is set.
     #[inline(always)]
-    pub fn extend<'a, const BLOCKS: bool, R>(
+    pub fn extend<'a, const CAUSES: bool, R>(
         &mut self,
         records: &[R],
         read: impl Fn(&R) -> Option<(&'a Accessor, u64)>,
         mut each: impl FnMut(Batch<'_>),
     ) -> usize {
-        let mut done = 0;
+        let mut rest = records;
         loop {
-            let (Watcher { sites, .. }, line_bytes) = (&mut self.simulator.observer, self.line_bytes);
-            // With slices of one length, a single counter serves the whole loop.
-            let count = (self.room - self.length).min(records.len() - done);
-            let free = self.length..self.length + count;
-            let (steps, sites, blocks) =
-                (&mut self.steps[free.clone()], &mut sites[free.clone()], &mut self.blocks[free]);
-            let (run, mut added) = (&records[done..done + count], 0);
-            while added < count
-                && let Some((accessor, address)) = read(&run[added])
-            {
-                if (address as u32 | line_bytes.wrapping_neg()).checked_add(accessor.bytes.wrapping_sub(1)).is_none() {
-                    break;
+            if self.simulator.runs_batches {
+                let (Watcher { counts, sites, .. }, line_bytes) = (&mut self.simulator.observer, self.line_bytes);
+                let (counts, mut length, waiting) = (&mut counts[..], self.length, rest.len());
+                while let [record, later @ ..] = rest
+                    && let Some((accessor, address)) = read(record)
+                    && (address as u32 & (line_bytes - 1)) + accessor.bytes <= line_bytes
+                    && length < BATCH
+                {
+                    // Without the causes, simulating a repeat costs no more than finding it.
+                    if !CAUSES || self.repeats.admits(accessor.operation, address, |line| !is_sampled(line)) {
+                        let step = &mut self.steps[length];
+                        (step.address, step.bytes, step.operation) = (address, accessor.bytes, accessor.operation);
+                        sites[length] = accessor.site;
+                        if CAUSES {
+                            self.blocks[length] = accessor.block;
+                        }
+                        length += 1;
+                    }
+                    counts[accessor.site.index()].accesses += 1;
+                    rest = later;
                 }
-                let step = &mut steps[added];
-                (step.address, step.bytes, step.operation, sites[added]) =
-                    (address, accessor.bytes, accessor.operation, accessor.site);
-                if BLOCKS {
-                    blocks[added] = accessor.block;
-                }
-                added += 1;
+                self.simulator.count_repeats((waiting - rest.len() - (length - self.length)) as u64);
+                self.length = length;
             }
-            (self.length, done) = (self.length + added, done + added);
-            let Some((accessor, address)) = records.get(done).and_then(&read) else { return done };
+            let Some((accessor, address)) = rest.first().and_then(&read) else { return records.len() - rest.len() };
             self.push(accessor, address, &mut each);
-            done += 1;
+            rest = &rest[1..];
         }
     }
 
@@ -102,6 +115,8 @@ impl<'s> Counter<'s> {
             }
             let (length, part) = (self.length, bytes.min(self.line_bytes - (address as u32 & (self.line_bytes - 1))));
             self.steps[length] = Step { address, bytes: part, operation, ..self.steps[length] };
+            self.repeats.admits(operation, address, |line| !is_sampled(line));
+            self.counts()[site.index()].accesses += 1;
             (self.simulator.observer.sites[length], self.blocks[length]) = (site, block);
             (self.length, address, bytes) = (length + 1, address.wrapping_add(part.into()), bytes - part);
         }
@@ -115,9 +130,10 @@ impl<'s> Counter<'s> {
         }
         self.simulator.run(&self.steps[..length]);
         self.measure_room();
+        // The study of causes must see every line that is in use now and then, to know that it still is.
+        self.repeats.forget();
         let ends_warm_up = was_warming_up && self.simulator.warm_up_left().is_none();
         let Watcher { counts, sites, outcomes, .. } = &mut self.simulator.observer;
-        sites[..length].iter().for_each(|site| counts[site.index()].accesses += 1);
         if ends_warm_up {
             counts.fill(Counts::default());
         }

@@ -14,7 +14,6 @@ const MOST_WAITING: usize = 8;
 pub(super) struct Helper {
     worker: Worker,
     notes: Vec<Note>,
-    line_shift: u32,
     /// The number of sites so far.
     pub sites: usize,
 }
@@ -56,13 +55,13 @@ impl Helper {
         });
         let worker = spawned
             .map_or_else(|_| Worker::Caller(Causes::new(machine)), |thread| Worker::Thread { jobs, emptied, thread });
-        Self { worker, notes: Vec::new(), line_shift: machine.levels[0].config.line_bytes().ilog2(), sites: 0 }
+        Self { worker, notes: Vec::new(), sites: 0 }
     }
 
     /// Takes a batch that has run on `core`, and resets its outcomes.
     pub fn take(&mut self, batch: Batch<'_>, core: usize, is_counted: bool) {
         let ends_warm_up = batch.ends_warm_up;
-        Note::take(batch, core, is_counted, self.line_shift, &mut self.notes);
+        Note::take(batch, core, is_counted, &mut self.notes);
         if ends_warm_up || self.notes.len() >= NOTES_AT_ONCE {
             self.hand_over(ends_warm_up);
         }

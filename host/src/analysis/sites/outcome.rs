@@ -39,6 +39,8 @@ pub(super) struct Outcome {
     /// The address of a line that the first level has prefetched, if `has_prefetched`.
     pub prefetched: u64,
     pub has_prefetched: bool,
+    /// Whether another core's store had taken that line away.
+    pub prefetched_lost_line: bool,
     /// The number of levels that the access itself missed.
     pub levels_missed: u8,
     pub missed_every_tlb: bool,
@@ -176,6 +178,10 @@ impl Observer for Watcher {
 
     fn sharing(&mut self, kind: SharingKind) {
         self.current().1.sharing = Some(kind);
+    }
+
+    fn prefetched_lost_line(&mut self) {
+        self.current().1.prefetched_lost_line = true;
     }
 
     /// The call of `stall` that follows is for this miss, so its penalty is moved from one sum to the other.

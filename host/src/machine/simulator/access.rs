@@ -45,7 +45,7 @@ impl<O: Observer> Simulator<'_, O> {
             }
             return;
         }
-        self.translations[0].translate_all(steps, self.caches[0].line_bytes.into(), &mut self.observer);
+        self.translations[0].translate_all(steps, &mut self.observer);
         let chain = self.caches[..self.data_caches].iter_mut().filter(|cache| cache.place.core == 0);
         self.pending.queues.run(steps, chain, self.memory.latency, &mut self.observer);
     }
@@ -392,8 +392,9 @@ impl<O: Observer> Simulator<'_, O> {
         let victim = cache.fill_ahead(line, stride);
         if id == self.first {
             self.newest.forget(address);
-            if self.is_coherent {
-                self.lost.regain(self.core, Request { operation: Operation::Prefetch, address, bytes: 1 });
+            let request = Request { operation: Operation::Prefetch, address, bytes: 1 };
+            if self.is_coherent && self.lost.regain(self.core, request).is_some() {
+                self.observer.prefetched_lost_line();
             }
         }
         self.refill(id, line, Some(Operation::Prefetch), victim);

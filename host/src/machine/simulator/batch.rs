@@ -25,6 +25,7 @@ pub(super) fn suits(machine: &Machine) -> bool {
     machine.levels.iter().all(|level| level.inclusion == Inclusion::None)
         && machine.memory.is_empty()
         && machine.warm_up == 0
+        && machine.tlbs.iter().all(|tlb| tlb.page_bytes() >= configs[0].line_bytes())
         && machine.instruction_cache.is_none()
         && configs.iter().all(|config| keeps_stores(config.policies()) && config.line_bytes() >= SHORTEST_LINE)
         && configs.is_sorted_by_key(|config| config.line_bytes())

@@ -11,6 +11,8 @@ mod memory;
 mod newest;
 mod observer;
 mod prefetch;
+#[cfg(feature = "cli")]
+mod repeats;
 mod sets;
 mod sharing;
 mod state;
@@ -19,4 +21,4 @@ mod translation;
 pub(crate) use observer::{Fate, Observer, Operation, Place, Request, Step};
 pub(crate) use state::{CacheCounts, Counts, Simulator, places, slots_needed};
 #[cfg(feature = "cli")]
-pub(crate) use {batch::BATCH, observer::SharingKind};
+pub(crate) use {batch::BATCH, observer::SharingKind, repeats::Repeats};

@@ -148,6 +148,9 @@ pub(crate) trait Observer {
     /// The first-level miss that is reported next is a sharing miss.
     fn sharing(&mut self, kind: SharingKind) {}
 
+    /// The first level has prefetched a line that another core's store took away.
+    fn prefetched_lost_line(&mut self) {}
+
     /// An access missed the TLB at this depth.
     fn tlb_miss(&mut self, depth: usize, address: u64) {}
 

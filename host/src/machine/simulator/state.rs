@@ -32,7 +32,7 @@ pub(crate) struct Simulator<'s, O> {
     pub(super) route: Route,
     pub(super) pending: Pending,
     /// Whether `run` may take its steps through the caches a level at a time. That ends when a second core is used.
-    pub(super) runs_batches: bool,
+    pub runs_batches: bool,
     pub(super) warm_up_left: Option<u64>,
     /// The data caches by level, and within a private level by core. The instruction caches follow, by core.
     pub(super) caches: Vec<Cache<'s>>,
@@ -183,6 +183,13 @@ impl<'s, O: Observer> Simulator<'s, O> {
         if self.route == Route::Batch {
             self.pending.run(&mut self.caches, self.memory.latency, &mut self.observer);
         }
+    }
+
+    /// Counts the accesses that `Repeats` has kept out of a batch.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub fn count_repeats(&mut self, repeats: u64) {
+        self.settled_hits += repeats;
+        self.translations[0].count_hits(repeats);
     }
 
     /// The number of accesses that the warm-up still lasts, if it isn't over.

@@ -64,17 +64,16 @@ impl<'s> Translation<'s> {
         }
     }
 
-    /// Translates the steps of a batch, each of which lies within a line of `line_bytes`.
+    /// Translates the steps of a batch, each of which lies within one page.
     #[inline(never)]
-    pub fn translate_all(&mut self, steps: &[Step], line_bytes: u64, observer: &mut impl Observer) {
+    pub fn translate_all(&mut self, steps: &[Step], observer: &mut impl Observer) {
         let Some(first) = self.levels.first_mut() else { return };
-        // Where no step can span two pages, a hit in the first level needs no call.
-        let is_usual = first.directory.is_quick() && first.tlb.page_bytes() >= line_bytes;
+        let is_quick = first.directory.is_quick();
         let (page_shift, group_mask, mut others) = (self.page_shift, self.group_mask, 0);
         for &Step { address, bytes, operation, origin, .. } in steps {
             let page = address >> page_shift;
             let newest = &mut self.newest_pages[usize::from(page as u8 & group_mask)];
-            if is_usual && (std::mem::replace(newest, page) == page || self.levels[0].directory.refresh(page)) {
+            if std::mem::replace(newest, page) == page || (is_quick && self.levels[0].directory.refresh(page)) {
                 continue;
             }
             observer.begin(origin);
@@ -100,6 +99,10 @@ impl<'s> Translation<'s> {
                 observer.stall(level.tlb.penalty.into());
             }
         }
+    }
+
+    pub fn count_hits(&mut self, hits: u64) {
+        self.settled[0] += hits;
     }
 
     pub fn counts(&self) -> impl Iterator<Item = TlbCounts> {
