@@ -41,15 +41,20 @@ macro_rules! entry {
     };
 }
 
-/// Waits until the host is reading the log, runs `main`, flushes the log, and makes QEMU or probe-rs exit with
-/// status 0.
-pub fn run(main: impl FnOnce()) -> ! {
-    // probe-rs starts the core first and attaches to the log later. Until it does, messages that don't fit in the log
-    // buffer would be lost.
+/// Waits until the host is reading the log. A `defmt-test` suite calls this from its `#[init]`.
+///
+/// probe-rs starts the core first and attaches to the log later. Until it does, messages that don't fit in the log
+/// buffer would be lost.
+pub fn wait_for_probe() {
     #[cfg(not(emulated))]
     while !defmt_rtt::in_blocking_mode() {
         core::hint::spin_loop();
     }
+}
+
+/// Waits for the probe, runs `main`, flushes the log, and makes QEMU or probe-rs exit with status 0.
+pub fn run(main: impl FnOnce()) -> ! {
+    wait_for_probe();
     main();
     defmt::flush();
     semihosting::process::exit(0)

@@ -11,6 +11,11 @@ mod tests {
 
     use crate::suite::{self, DIGESTS};
 
+    #[init]
+    fn init() {
+        tilewright_boards::wait_for_probe();
+    }
+
     #[test]
     fn products_have_the_bits_of_the_host() {
         let digests = [suite::check_products::<f32>, suite::check_products::<i16>, suite::check_products::<i32>];

@@ -2,8 +2,6 @@
 #![no_std]
 #![no_main]
 
-use tilewright_boards as _;
-
 #[path = "../../core/examples/dma_hazards/driver.rs"]
 mod driver;
 #[path = "../../core/examples/dma_hazards/loopback.rs"]
@@ -80,6 +78,7 @@ mod tests {
     #[init]
     fn init() -> &'static mut Rig {
         static RIG: ConstStaticCell<Rig> = ConstStaticCell::new(Rig::new());
+        tilewright_boards::wait_for_probe();
         RIG.take()
     }
 

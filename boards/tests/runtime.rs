@@ -7,6 +7,11 @@ mod tests {
     use core::{arch::asm, hint::black_box};
     use tilewright_boards::{counter, stack};
 
+    #[init]
+    fn init() {
+        tilewright_boards::wait_for_probe();
+    }
+
     #[test]
     fn a_loop_costs_its_instructions() {
         let spin = |iterations: u32| {

@@ -26,6 +26,7 @@ pub enum Caching {
 
 impl Caching {
     /// Whether loads go through the cache.
+    #[inline]
     pub const fn is_cached(self) -> bool {
         matches!(self, Self::WriteBack | Self::WriteThrough)
     }

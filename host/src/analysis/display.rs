@@ -42,7 +42,8 @@ impl Analysis {
 
     /// A row for each level, with the causes of its misses if they were studied.
     pub(crate) fn counts_table(&self) -> Table {
-        let classes = MissClasses::HEADINGS.into_iter().filter(|_| self.levels[0].classes.is_some());
+        let classes =
+            MissClasses::HEADINGS.into_iter().filter(|_| self.levels.iter().any(|level| level.classes.is_some()));
         let mut table = Table::new(["level"].into_iter().chain(LevelAnalysis::COUNT_HEADINGS).chain(classes));
         let levels = self.levels.iter().enumerate().map(|(depth, level)| (level_name(depth), level));
         let instructions = self.instruction_cache.iter().map(|level| (Machine::INSTRUCTION_CACHE.into(), level));

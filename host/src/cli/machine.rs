@@ -57,7 +57,14 @@ impl MachineArgs {
     }
 
     /// Puts the parts that the flags give into `machine`, in place of its own.
-    pub fn complete(&self, mut machine: Machine) -> Result<Machine> {
+    pub fn complete(&self, machine: Machine) -> Result<Machine> {
+        let machine = self.add_to(machine);
+        machine.check()?;
+        Ok(machine)
+    }
+
+    /// Does the same as `complete`, but doesn't check the result.
+    pub fn add_to(&self, mut machine: Machine) -> Machine {
         machine.instruction_cache = self.icache.clone().or(machine.instruction_cache);
         if !self.tlb.is_empty() {
             machine.tlbs = self.tlb.clone();
@@ -65,7 +72,6 @@ impl MachineArgs {
         machine.memory.extend(self.map.iter().cloned());
         machine.memory_latency = self.memory_latency.map_or(machine.memory_latency, u32::from);
         machine.warm_up = self.warm_up.unwrap_or(0);
-        machine.check()?;
-        Ok(machine)
+        machine
     }
 }

@@ -8,6 +8,8 @@ mod compiler;
 mod demo;
 mod error;
 mod experiment;
+#[cfg(unix)]
+mod firmware;
 mod machine;
 mod multiply;
 mod options;
@@ -35,8 +37,9 @@ use output::Stdout;
 const EXAMPLES: &str = "\
 Examples:
   tilewright profile blur.c
-    tilewright profile -- cargo run --release
-    tilewright demo
+  tilewright profile -- cargo run --release
+  tilewright profile firmware.elf --chip stm32h743 --place
+  tilewright demo
   tilewright multiply A.npy B.npy -o C.npy
   tilewright sim matmul --shape 4x4x4 --kernel untiled,tiled --tile 2 --line-words 2 --frames 7
   tilewright replay run.xdin --cache size=32K,ways=8,line=64 --classify

@@ -1,6 +1,7 @@
 //! `tilewright profile`.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,13 +9,14 @@ use std::time::Duration;
 use tilewright_core::cache::{Field, Ways};
 
 use super::checks::CheckArgs;
-use super::error::{Error, Result};
+use super::error::{Error, InFile, Result};
+use super::firmware::{Board, Console, FirmwareArgs};
 use super::machine::{self, CACHE_HELP, MachineArgs};
 use super::output::{OutputFile, Stdout, Style, print_json};
 use crate::analysis::sites::{Depth, Profile};
 use crate::machine::{Machine, Prefetcher, Tlb};
-use crate::profile::launch;
-use crate::profile::session::{self, Ending, Run, Settings};
+use crate::profile::session::{self, Ending, Settings};
+use crate::profile::{firmware, launch};
 use crate::report::profile::{ProfileReport, RunFacts};
 use crate::report::{callgrind, html, page};
 
@@ -25,8 +27,13 @@ Examples:
   make CC=\"tilewright cc\" && tilewright profile -- ./program input.txt
   tilewright profile blur.c --cache apple-m1 -o base.json
   tilewright profile blur.c --cache apple-m1 --baseline base.json --budget image:L1=1M
+  tilewright profile firmware.elf --chip stm32h743 --memory memory.x --place
+  tilewright profile firmware.elf --chip rp2040 --function filter -- samples 256
 
 The report goes to standard error, so that the program's own output stays as it is.";
+
+/// The exit status when firmware couldn't go on.
+const FIRMWARE_STOPPED: u8 = 3;
 
 /// Typical costs in cycles on a workstation, for the levels from the first down. They only rank the findings.
 const LATENCIES: [u32; 4] = [0, 12, 40, 80];
@@ -39,12 +46,13 @@ const PREFETCH_REACH: u64 = 512;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A source file, `cargo`, or a program that was built with `tilewright cc`, and then its arguments. Put -- before
-    /// any that start with a hyphen
+    /// A source file, `cargo`, a program that was built with `tilewright cc`, or firmware, and then its arguments. Put --
+    /// before any that start with a hyphen
     #[arg(required = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 
-    /// Count only what happens inside this function, and inside those that it calls
+    /// Count only what happens inside this function, and inside those that it calls. In firmware, call only this
+    /// function, with arguments that are numbers or the names of symbols
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
 
@@ -71,6 +79,9 @@ pub struct Args {
     machine: MachineArgs,
 
     #[command(flatten)]
+    firmware: FirmwareArgs,
+
+    #[command(flatten)]
     checks: CheckArgs,
 
     #[command(flatten)]
@@ -89,6 +100,13 @@ pub struct Args {
     callgrind: Option<PathBuf>,
 }
 
+/// A run's result, and the exit status that it calls for unless a check fails.
+struct Profiled {
+    profile: Profile,
+    facts: RunFacts,
+    status: u8,
+}
+
 fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
     let seconds = text.trim().trim_end_matches('s').parse().ok();
     seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("it must be a number of seconds")
@@ -96,24 +114,25 @@ fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
 
 impl Args {
     pub fn run(self, out: &mut Stdout) -> Result {
-        let (machine, function) = (self.machine()?, self.function.as_deref());
+        let levels = self.cache.iter().flat_map(|flag| flag.levels.clone());
+        let board = self.firmware.board(&self.machine.add_to(Machine::new(levels)))?;
+        let machine = match &board {
+            // The report leaves out the cache that stands in where a chip has none.
+            Some(Board { chip, .. }) => Machine { levels: chip.caches.clone(), ..chip.machine() },
+            None => self.machine()?,
+        };
+        let function = self.function.as_deref();
         let checker = self.checks.open(&machine, function)?;
         self.refuse_to_overwrite_the_program()?;
         let [saved, page, callgrind] =
             [&self.output, &self.html, &self.callgrind].map(|path| path.as_deref().map(OutputFile::create).transpose());
         let (saved, page, callgrind) = (saved?, page?, callgrind?);
 
-        let flags = shlex::split(self.flags.as_deref().unwrap_or(""))
-            .ok_or_else(|| Error::new("--flags has an unclosed quote"))?;
-        let mut launch = launch::prepare(&self.command[0], &self.command[1..], &flags)?;
-        if self.style.is_json() {
-            launch.command.stdout(io::stderr());
-        }
-        let depth = if self.quick { Depth::Quick } else { Depth::Full };
-        let run =
-            session::run(&mut launch.command, &Settings { machine: &machine, depth, function, timeout: self.timeout })?;
-
-        let mut report = ProfileReport::new(self.facts(&run), &machine, &run.profile);
+        let Profiled { profile, facts, status } = match &board {
+            Some(board) => self.run_firmware(board)?,
+            None => self.run_program(&machine)?,
+        };
+        let mut report = ProfileReport::new(facts, &machine, &profile);
         // A budget that names nothing is an error, but the profile that took so long is still saved.
         let checked = checker.check(&report).map(|checks| report.checks = checks);
         saved.map(|file| file.write(|file| print_json(file, &report))).transpose()?;
@@ -127,17 +146,98 @@ impl Args {
         }
         checked?;
 
-        match run.ending {
-            Ending::Exited(0) | Ending::TimedOut if report.checks.have_failed() => Err(Error::CHECK_FAILED),
-            Ending::Exited(0) | Ending::TimedOut => Ok(()),
-            Ending::Exited(code) => Err(Error::Status(code as u8)),
-            Ending::Crashed(signal) | Ending::Interrupted(signal) => Err(Error::Status(128 + signal as u8)),
+        match status {
+            0 if report.checks.have_failed() => Err(Error::CHECK_FAILED),
+            0 => Ok(()),
+            status => Err(Error::Status(status)),
         }
+    }
+
+    fn depth(&self) -> Depth {
+        if self.quick { Depth::Quick } else { Depth::Full }
+    }
+
+    fn run_program(&self, machine: &Machine) -> Result<Profiled> {
+        if !cfg!(any(target_arch = "arm", target_arch = "riscv32")) && firmware::is_firmware(self.command[0].as_ref()) {
+            return Err(Error::new(
+                "that is firmware; name its chip with --chip, from those that `tilewright presets` lists",
+            ));
+        }
+        let flags = shlex::split(self.flags.as_deref().unwrap_or(""))
+            .ok_or_else(|| Error::new("--flags has an unclosed quote"))?;
+        let mut launch = launch::prepare(&self.command[0], &self.command[1..], &flags)?;
+        if self.style.is_json() {
+            launch.command.stdout(io::stderr());
+        }
+        let settings =
+            Settings { machine, depth: self.depth(), function: self.function.as_deref(), timeout: self.timeout };
+        let run = session::run(&mut launch.command, &settings)?;
+        let warnings = [
+            (
+                run.has_gcc_code,
+                "GCC instruments before it vectorises, so counts can be too high. Clang doesn't, and is used if it is installed",
+            ),
+            (!run.has_fixed_addresses, "this system randomises addresses, so counts may differ a little between runs"),
+            (run.threads_left_out > 0, "more than 256 threads ran at once, and the others were not recorded"),
+        ];
+        let warnings = warnings.into_iter().filter(|&(applies, _)| applies).map(|(_, warning)| warning);
+        let facts = RunFacts {
+            complete: matches!(run.ending, Ending::Exited(_)),
+            threads: run.threads,
+            ..self.facts(&run.profile, &run.ending, warnings)
+        };
+        let status = match run.ending {
+            Ending::Exited(code) => code as u8,
+            Ending::TimedOut => 0,
+            Ending::Crashed(signal) | Ending::Interrupted(signal) => 128 + signal as u8,
+        };
+        Ok(Profiled { profile: run.profile, facts, status })
+    }
+
+    fn run_firmware(&self, board @ Board { chip, regions }: &Board) -> Result<Profiled> {
+        let path = self.command[0].as_ref();
+        let image = firmware::Image::read(path).in_file(path)?;
+        let settings = firmware::Settings {
+            chip,
+            machine: &chip.machine(),
+            regions,
+            depth: self.depth(),
+            function: self.function.as_deref(),
+            arguments: &self.command[1..].iter().map(|word| word.to_string_lossy().into_owned()).collect::<Vec<_>>(),
+            fixed_registers: &self.firmware.register,
+            max_instructions: self.firmware.max_instructions,
+            timeout: self.timeout,
+            advises_moves: self.firmware.place,
+        };
+        let output: &mut dyn Write =
+            if self.style.is_json() { &mut Console(io::stderr()) } else { &mut Console(io::stdout()) };
+        let mut run = firmware::run(&image, &settings, output)?;
+        run.profile.analysis.levels.truncate(chip.caches.len());
+        let facts = RunFacts {
+            complete: matches!(run.ending, firmware::Ending::Exited(_) | firmware::Ending::Returned(_)),
+            firmware: Some(board.facts(&run)),
+            ..self.facts(&run.profile, &run.ending, board.warnings(&run, self.function.is_none()))
+        };
+        let status = match run.ending {
+            firmware::Ending::Exited(code) => {
+                if code != 0 {
+                    (code as u8).max(1)
+                } else {
+                    0
+                }
+            }
+            firmware::Ending::Returned(_) | firmware::Ending::Limited(_) => 0,
+            firmware::Ending::Interrupted(signal) => 128 + signal as u8,
+            firmware::Ending::Stopped(_) => FIRMWARE_STOPPED,
+        };
+        Ok(Profiled { profile: run.profile, facts, status })
     }
 
     fn refuse_to_overwrite_the_program(&self) -> Result {
         let real = |path: &std::path::Path| std::fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-        let mut taken: Vec<_> = self.command.iter().map(|argument| real(argument.as_ref())).collect();
+        let chip_files =
+            self.firmware.memory.iter().map(PathBuf::as_path).chain(self.firmware.chip.iter().map(AsRef::as_ref));
+        let mut taken: Vec<_> = self.command.iter().map(AsRef::as_ref).chain(chip_files).map(real).collect();
         for path in [&self.output, &self.html, &self.callgrind].into_iter().flatten() {
             if taken.contains(&real(path)) && !path.starts_with("/dev") {
                 return Err(Error::new(format!("{} would overwrite an input or another output", path.display())));
@@ -176,32 +276,33 @@ impl Args {
         Ok(machine)
     }
 
-    fn facts(&self, run: &Run) -> RunFacts {
-        let Profile { sites, catalogue, .. } = &run.profile;
+    /// The facts of a run that had one thread and was cut short. The caller changes those that differ.
+    fn facts(
+        &self,
+        Profile { sites, catalogue, .. }: &Profile,
+        ending: &dyn Display,
+        warnings: impl Iterator<Item = &'static str>,
+    ) -> RunFacts {
         let [with_lines, without] = [true, false].map(|has_lines| {
             let sites = sites.iter().filter(|site| catalogue.location(site.location).file.is_some() == has_lines);
             sites.map(|site| site.counts.accesses).sum::<u64>()
         });
-        let warnings = [
-            (
-                without > with_lines / 10,
-                "some code has no debug information, so its lines are unknown. Build it with -g, and don't strip it",
-            ),
-            (
-                run.has_gcc_code,
-                "GCC instruments before it vectorises, so counts can be too high. Clang doesn't, and is used if it is installed",
-            ),
-            (!run.has_fixed_addresses, "this system randomises addresses, so counts may differ a little between runs"),
-            (run.threads_left_out > 0, "more than 256 threads ran at once, and the others were not recorded"),
-        ];
+        let no_lines =
+            "some code has no debug information, so its lines are unknown. Build it with -g, and don't strip it";
         RunFacts {
             program: self.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "),
-            ending: run.ending.to_string(),
-            complete: matches!(run.ending, Ending::Exited(_)),
-            threads: run.threads,
+            ending: ending.to_string(),
+            complete: false,
+            threads: 1,
+            firmware: None,
             function: self.function.clone(),
             quick: self.quick,
-            warnings: warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()).collect(),
+            warnings: (without > with_lines / 10)
+                .then_some(no_lines)
+                .into_iter()
+                .chain(warnings)
+                .map(String::from)
+                .collect(),
         }
     }
 }

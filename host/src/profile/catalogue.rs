@@ -27,6 +27,13 @@ pub enum Origin {
         module: PathBuf,
         address: u64,
     },
+    /// A function of firmware, with where it starts in memory and in the source.
+    Code {
+        address: u64,
+        location: LocationId,
+    },
+    /// Firmware's memory that no symbol covers, by the name of its section or region.
+    Area(String),
     /// A module's constants, and other data without a symbol.
     Unnamed(PathBuf),
     Stack,
@@ -91,7 +98,7 @@ impl Cataloguer {
         entry.live_bytes = entry.live_bytes.saturating_sub(bytes);
     }
 
-    pub fn finish(self) -> Catalogue {
+    pub fn finish(&self) -> Catalogue {
         let mut addresses: FxHashMap<&PathBuf, Vec<u64>> = FxHashMap::default();
         for entry in &self.data {
             if let Origin::Static { module, address } = &entry.origin {
@@ -124,10 +131,14 @@ impl Cataloguer {
                 }
                 Origin::Unnamed(_) => Data { kind: DataKind::Static, ..data },
                 Origin::Stack => Data { kind: DataKind::Stack, ..data },
-                Origin::Other => data,
+                Origin::Code { location, .. } => {
+                    let Location { file, line, .. } = self.locations[location.0 as usize].clone();
+                    Data { kind: DataKind::Code, file, line, ..data }
+                }
+                Origin::Area(_) | Origin::Other => data,
             }
         };
         let data = self.data.iter().map(describe).collect();
-        Catalogue { locations: self.locations, data }
+        Catalogue { locations: self.locations.clone(), data }
     }
 }

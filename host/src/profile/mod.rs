@@ -11,6 +11,7 @@ mod attribution;
 mod catalogue;
 mod error;
 mod events;
+pub mod firmware;
 pub mod launch;
 mod names;
 mod rings;

@@ -45,6 +45,8 @@ pub struct Summary {
     levels: Vec<Level>,
     estimated_stall_cycles: Option<u64>,
     function: Option<String>,
+    /// This is present in a profile of firmware.
+    chip: Option<String>,
     #[serde(default)]
     lines: Vec<Part>,
     #[serde(default)]
@@ -72,12 +74,24 @@ struct Region {
 #[derive(Clone, Default, Deserialize)]
 struct Part {
     name: Option<String>,
+    kind: Option<String>,
     function: Option<String>,
     file: Option<String>,
     line: Option<u32>,
     accesses: Option<u64>,
     misses: Vec<u64>,
     estimated_stall_cycles: Option<u64>,
+    instructions: Option<u64>,
+    instruction_misses: Option<u64>,
+}
+
+impl Part {
+    /// What a baseline compares: the misses at each level and, for firmware, the fetch misses and the stall. Moving
+    /// something to uncached memory would otherwise look like a gain.
+    fn compared(&self) -> impl Iterator<Item = u64> {
+        let of_firmware = self.instruction_misses.zip(self.estimated_stall_cycles);
+        self.misses.iter().copied().chain(of_firmware.into_iter().flat_map(<[u64; 2]>::from))
+    }
 }
 
 impl Summary {
@@ -103,6 +117,15 @@ impl Summary {
             return Err(Error::OtherCaches(saved.join(" and ")));
         }
         if self.function.as_deref() == function { Ok(()) } else { Err(Error::OtherFunction) }
+    }
+
+    /// The run's totals, as a baseline compares them.
+    fn compared(&self) -> Vec<u64> {
+        let instruction_misses =
+            self.chip.as_ref().and_then(|_| self.functions.iter().map(|it| it.instruction_misses).sum());
+        let (misses, estimated_stall_cycles) =
+            (self.levels.iter().map(|level| level.misses).collect(), self.estimated_stall_cycles);
+        Part { misses, instruction_misses, estimated_stall_cycles, ..Part::default() }.compared().collect()
     }
 
     /// A profile's data, or a replay's regions.
@@ -133,6 +156,8 @@ pub struct Budget {
 #[derive(Clone, Copy, Debug)]
 enum Metric {
     Accesses,
+    Instructions,
+    FetchMisses,
     Stall,
     Misses(usize),
     /// The misses of a level, as a percentage of the accesses that reach it.
@@ -157,11 +182,17 @@ impl FromStr for Budget {
         let level =
             if level.is_empty() { Some(0) } else { ["l1", "l2", "l3", "l4"].iter().position(|name| *name == level) };
         let metric = match (&*metric, level, limit.ends_with('%')) {
+            ("instructions", _, false) => Metric::Instructions,
+            ("l1i" | "fetch_misses" | "instruction_misses", _, false) => Metric::FetchMisses,
             (_, Some(level), false) => Metric::Misses(level),
             (_, Some(level), true) => Metric::MissRate(level),
             ("accesses", _, false) => Metric::Accesses,
             ("stall", _, false) => Metric::Stall,
-            _ => return Err("it must be [NAME:]METRIC=LIMIT, where the metric is L1 to L4, misses, accesses or stall"),
+            _ => {
+                return Err(
+                    "it must be [NAME:]METRIC=LIMIT, where the metric is L1 to L4, misses, accesses, stall, or for firmware L1I or instructions",
+                );
+            }
         };
         Ok(Self { text: text.into(), subject, metric, limit: number * scale.map_or(1.0, |(_, scale)| scale) })
     }
@@ -177,29 +208,35 @@ impl Budget {
         }
     }
 
-    fn spent(&self, run: &Summary) -> Result<f64, Error> {
-        let rate = |misses: u64, accesses: u64| 100.0 * misses as f64 / accesses.max(1) as f64;
-        let no_figure = || Error::NoFigure(self.text.clone());
-        let Some(subject) = &self.subject else {
-            return Ok(match self.metric {
-                Metric::Accesses => run.levels[0].accesses as f64,
-                Metric::Stall => run.estimated_stall_cycles.ok_or_else(no_figure)? as f64,
-                Metric::Misses(level) => run.levels[level].misses as f64,
-                Metric::MissRate(level) => rate(run.levels[level].misses, run.levels[level].accesses),
-            });
-        };
-        let mut parts: Vec<Part> = run.data().into_iter().filter(|data| data.name.as_ref() == Some(subject)).collect();
+    /// The data with this name or, if there is none, the functions.
+    fn parts_named(&self, subject: &str, run: &Summary) -> Result<Vec<Part>, Error> {
+        let is_data = |part: &Part| part.name.as_deref() == Some(subject) && part.kind.as_deref() != Some("code");
+        let mut parts: Vec<Part> = run.data().into_iter().filter(is_data).collect();
         if parts.is_empty() {
             let is_subject = |name: &String| name == subject || name.ends_with(&format!("::{subject}"));
             parts.extend(run.functions.iter().filter(|part| part.function.as_ref().is_some_and(is_subject)).cloned());
         }
-        if parts.is_empty() {
-            return Err(Error::NoSubject(self.text.clone()));
-        }
+        if parts.is_empty() { Err(Error::NoSubject(self.text.clone())) } else { Ok(parts) }
+    }
+
+    fn spent(&self, run: &Summary) -> Result<f64, Error> {
+        let rate = |misses: u64, accesses: u64| 100.0 * misses as f64 / accesses.max(1) as f64;
+        let no_figure = || Error::NoFigure(self.text.clone());
+        let parts = match (&self.subject, self.metric) {
+            (Some(subject), _) => self.parts_named(subject, run)?,
+            (None, Metric::Accesses) if run.chip.is_none() => return Ok(run.levels[0].accesses as f64),
+            (None, Metric::Stall) => return Ok(run.estimated_stall_cycles.ok_or_else(no_figure)? as f64),
+            (None, Metric::Misses(level)) => return Ok(run.levels[level].misses as f64),
+            (None, Metric::MissRate(level)) => return Ok(rate(run.levels[level].misses, run.levels[level].accesses)),
+            (None, _) if run.chip.is_none() => return Err(no_figure()),
+            (None, _) => run.functions.clone(),
+        };
         let sum = |of: &dyn Fn(&Part) -> Option<u64>| parts.iter().map(of).sum::<Option<u64>>().ok_or_else(no_figure);
         let misses = |level: usize| sum(&|part| part.misses.get(level).copied());
         Ok(match self.metric {
             Metric::Accesses => sum(&|part| part.accesses)? as f64,
+            Metric::Instructions => sum(&|part| part.instructions)? as f64,
+            Metric::FetchMisses => sum(&|part| part.instruction_misses)? as f64,
             Metric::Stall => sum(&|part| part.estimated_stall_cycles)? as f64,
             Metric::Misses(level) => misses(level)? as f64,
             Metric::MissRate(0) => rate(misses(0)?, sum(&|part| part.accesses)?),
@@ -230,6 +267,8 @@ struct BudgetReport {
 struct Comparison {
     tolerance_percent: f64,
     regressed: bool,
+    /// What each number of a change counts.
+    figures: Vec<String>,
     misses: Change,
     /// Those that changed, with the largest change first.
     lines: Vec<Change>,
@@ -257,14 +296,15 @@ impl Checks {
             Ok(BudgetReport { budget: budget.text.clone(), is_rate, limit, spent, broken: spent > limit })
         };
         let compare = |baseline: &Summary| {
-            let [before, after]: [Vec<u64>; 2] =
-                [baseline, run].map(|it| it.levels.iter().map(|level| level.misses).collect());
+            let [before, after] = [baseline, run].map(Summary::compared);
             let allowed = |before: &u64| *before as f64 * (1.0 + tolerance_percent / 100.0);
             let line_name = |line: &Part| {
                 format!("{} {}", place(line.file.as_deref(), line.line), line.function.as_deref().unwrap_or(""))
             };
+            let misses = (0..run.levels.len()).map(|depth| format!("{} misses", level_name(depth)));
             Comparison {
                 tolerance_percent,
+                figures: misses.chain(["fetch misses".into(), "est. stall".into()]).take(after.len()).collect(),
                 regressed: before.iter().zip(&after).any(|(before, &after)| after as f64 > allowed(before)),
                 lines: changes([&baseline.lines, &run.lines], after.len(), line_name),
                 // Data goes by its name alone, which an edit above its line doesn't change.
@@ -289,9 +329,8 @@ impl Checks {
             });
             document.section(BUDGETS).table(Table::new(["budget", "spent", ""]).trailing_labels(1).rows(rows));
         }
-        if let Some(Comparison { tolerance_percent, regressed, misses, lines, data }) = &self.baseline {
-            let headings =
-                (0..misses.after.len()).flat_map(|depth| [format!("{} misses", level_name(depth)), "change".into()]);
+        if let Some(Comparison { tolerance_percent, regressed, figures, misses, lines, data }) = &self.baseline {
+            let headings = figures.iter().flat_map(|figure| [figure.clone(), "change".into()]);
             let changes = [misses].into_iter().chain(lines.iter().take(5)).chain(data.iter().take(5));
             let rows = changes.map(|Change { name, before, after }| {
                 let cells = before
@@ -302,7 +341,7 @@ impl Checks {
             });
             let section = document.section(BASELINE);
             section.table(Table::new([String::new()].into_iter().chain(headings)).rows(rows));
-            let verdict = if *regressed { "REGRESSED: a level's misses rose" } else { "No level's misses rose" };
+            let verdict = if *regressed { "REGRESSED: a total rose" } else { "No total rose" };
             section.note(format!("{verdict} by more than {tolerance_percent}%."));
         }
     }
@@ -323,7 +362,7 @@ fn changes([before, after]: [&[Part]; 2], levels: usize, name: impl Fn(&Part) ->
         let empty = |name: &String| Change { name: name.clone(), before: vec![0; levels], after: vec![0; levels] };
         let change = changes.entry(name(part)).or_insert_with_key(empty);
         let sums = if is_new { &mut change.after } else { &mut change.before };
-        sums.iter_mut().zip(&part.misses).for_each(|(sum, misses)| *sum = sum.saturating_add(*misses));
+        sums.iter_mut().zip(part.compared()).for_each(|(sum, figure)| *sum = sum.saturating_add(figure));
     }
     let size =
         |change: &Change| change.before.iter().zip(&change.after).map(|(before, after)| before.abs_diff(*after)).max();

@@ -123,7 +123,7 @@ pub fn add(document: &mut Document, runs: &[Run<'_>]) {
         let total = |cycles| vec!["in all".into(), String::new(), String::new(), String::new(), thousands(cycles)];
         rows.chain(run.rest.estimated_stall_cycles.map(total)).collect()
     });
-    if runs.iter().any(|run| run.rest.warm_up.is_some() && run.levels[0].accesses == 0) {
+    if runs.iter().any(|run| run.rest.warm_up.is_some() && run.levels.iter().all(|level| level.accesses == 0)) {
         document.fact("warning", "no data access was left to count after the warm-up");
     }
 }

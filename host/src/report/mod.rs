@@ -12,6 +12,7 @@ pub mod checks;
 pub mod document;
 #[cfg_attr(not(unix), allow(dead_code, reason = "programs are profiled only on Unix"))]
 mod findings;
+pub mod firmware;
 pub mod hardware;
 pub mod html;
 pub mod laboratory;

@@ -4,16 +4,41 @@ use serde::Serialize;
 
 use super::document::{Document, Report, Topic};
 use super::levels::guessed;
+use crate::machine::chip::{Chip, Memory, MemoryKind};
 use crate::machine::presets::Preset;
 use crate::machine::{Level, Machine, level_name};
-use crate::table::Table;
+use crate::table::{Table, binary_size};
 
 const CACHES: Topic = Topic { heading: "Caches", lead: "" };
+const CHIPS: Topic = Topic { heading: "Chips for profile --chip, whose costs are all guessed", lead: "" };
 const SOURCES: Topic = Topic { heading: "Chips and sources", lead: "" };
 
 #[derive(Serialize)]
 pub struct PresetsReport {
     presets: Vec<PresetReport>,
+    chips: Vec<ChipReport>,
+}
+
+#[derive(Serialize)]
+struct ChipReport {
+    name: String,
+    description: String,
+    source: String,
+    memory: Vec<String>,
+}
+
+impl ChipReport {
+    fn new(Chip { name, description, source, memory, .. }: Chip) -> Self {
+        let describe = |it: &Memory| {
+            format!("{} ({} at {:#x}, miss={})", it.name, binary_size(it.bytes), it.address, it.miss_cycles)
+        };
+        Self {
+            name,
+            description,
+            source,
+            memory: memory.iter().filter(|it| it.kind != MemoryKind::Device).map(describe).collect(),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -41,7 +66,8 @@ impl PresetsReport {
             source,
             levels: levels.iter().map(spec).collect(),
         };
-        Self { presets: Preset::all().into_iter().chain([host]).map(report).collect() }
+        let chips = Chip::names().filter_map(|name| Chip::named(name).ok()).map(ChipReport::new).collect();
+        Self { presets: Preset::all().into_iter().chain([host]).map(report).collect(), chips }
     }
 }
 
@@ -58,6 +84,10 @@ impl Report for PresetsReport {
         document.section(CACHES).table(table);
         for PresetReport { name, chip, source, .. } in &self.presets {
             document.section(SOURCES).note(format!("{name}: {chip}. Source: {source}."));
+        }
+        for ChipReport { name, description, source, memory } in &self.chips {
+            document.section(CHIPS).note(format!("{name}: {description}. Source: {source}."));
+            memory.iter().for_each(|memory| document.section(CHIPS).code(memory));
         }
         document
     }

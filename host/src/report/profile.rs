@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::checks::Checks;
 use super::document::{Document, Report, Topic};
 use super::findings::{self, FindingReport, place};
+use super::firmware::FirmwareFacts;
 use super::levels::{self, Breakdown, LevelReport};
 use super::machine::{self, MachineReport};
 use crate::analysis::sites::{Counts, DataKind, Location, Profile};
@@ -63,6 +64,8 @@ pub struct RunFacts {
     pub function: Option<String>,
     pub quick: bool,
     pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub firmware: Option<FirmwareFacts>,
 }
 
 #[derive(Clone, Serialize)]
@@ -71,11 +74,24 @@ pub struct CountsReport {
     /// A number for each level.
     pub misses: Vec<u64>,
     pub estimated_stall_cycles: u64,
+    /// These two are only in a profile of firmware.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instruction_misses: Option<u64>,
 }
 
 impl CountsReport {
+    /// The figures under [`ProfileReport::count_headings`], but for the stall.
+    pub fn figures(&self) -> impl Iterator<Item = u64> {
+        let fetches = self.instructions.into_iter().chain(self.instruction_misses);
+        fetches.chain([self.accesses]).chain(self.misses.iter().copied())
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.accesses += other.accesses;
+        self.instructions = self.instructions.zip(other.instructions).map(|(sum, more)| sum + more);
+        self.instruction_misses = self.instruction_misses.zip(other.instruction_misses).map(|(sum, more)| sum + more);
         self.misses.iter_mut().zip(&other.misses).for_each(|(sum, misses)| *sum += misses);
         self.estimated_stall_cycles += other.estimated_stall_cycles;
     }
@@ -118,7 +134,14 @@ pub enum Extent {
 impl<'a> ProfileReport<'a> {
     pub fn new(run: RunFacts, machine: &'a Machine, profile: &'a Profile) -> Self {
         let Profile { analysis, catalogue, sites, .. } = profile;
-        let levels = machine.levels.len();
+        let (levels, is_firmware) = (machine.levels.len(), run.firmware.is_some());
+        let report = |counts: Counts| CountsReport {
+            accesses: counts.accesses,
+            misses: counts.misses[..levels].into(),
+            estimated_stall_cycles: counts.estimated_stall_cycles,
+            instructions: is_firmware.then_some(counts.instructions),
+            instruction_misses: is_firmware.then_some(counts.instruction_misses),
+        };
         let line = |(Location { file, line, function }, counts): (&'a Location, _)| LineReport {
             file: file.as_deref(),
             line: *line,
@@ -146,11 +169,11 @@ impl<'a> ProfileReport<'a> {
             rest: MachineReport::new(machine, analysis),
             true_sharing_misses: analysis.sharing.true_sharing,
             false_sharing_misses: analysis.sharing.false_sharing,
-            lines: ranked(by_location(), levels).map(line).collect(),
-            functions: ranked(by_function, levels)
+            lines: ranked(by_location(), report).map(line).collect(),
+            functions: ranked(by_function, report)
                 .map(|(function, counts)| FunctionReport { function, counts })
                 .collect(),
-            data: ranked(sites.iter().map(|site| (site.data, site.counts)), levels).map(data).collect(),
+            data: ranked(sites.iter().map(|site| (site.data, site.counts)), report).map(data).collect(),
             findings: profile.findings.iter().flatten().map(|finding| findings::report(finding, profile)).collect(),
             checks: Checks::default(),
         }
@@ -166,12 +189,12 @@ impl<'a> ProfileReport<'a> {
 
     pub fn count_headings(&self) -> impl Iterator<Item = String> {
         let misses = (0..self.levels()).map(|depth| format!("{} misses", level_name(depth)));
-        ["accesses".into()].into_iter().chain(misses).chain(["est. stall".into()])
+        let fetches = self.run.firmware.iter().flat_map(|_| ["instructions", "fetch misses"]);
+        fetches.chain(["accesses"]).map(String::from).chain(misses).chain(["est. stall".into()])
     }
 
     pub fn count_cells(&self, counts: &CountsReport) -> Vec<String> {
-        let figures = [counts.accesses].into_iter().chain(counts.misses.iter().copied()).map(thousands);
-        figures.chain([percent(counts.estimated_stall_cycles, self.total_stall())]).collect()
+        counts.figures().map(thousands).chain([percent(counts.estimated_stall_cycles, self.total_stall())]).collect()
     }
 
     fn table<'r>(
@@ -187,20 +210,38 @@ impl<'a> ProfileReport<'a> {
         table.label_columns(labels.len())
     }
 
+    /// A sentence on the stall that firmware's code causes, if that is much. The findings are only about data.
+    fn fetch_note(&self) -> Option<String> {
+        let code = || self.data.iter().filter(|data| data.kind == DataKind::Code);
+        let share = 100 * code().map(|it| it.counts.estimated_stall_cycles).sum::<u64>() / self.total_stall().max(1);
+        let (costliest, firmware) = (code().next()?.name, self.run.firmware.as_ref()?);
+        let advice = if firmware.placement.is_some() { "" } else { " --place says what to move to fast memory." };
+        let matters = share >= 10 && self.total_stall() > firmware.instructions / 25 && !self.run.quick;
+        matters.then(|| {
+            format!("Fetching code causes {share}% of the estimated stall, and `{costliest}` causes most.{advice}")
+        })
+    }
+
     pub fn document_of(&self, extent: Extent) -> Document {
         let mut document = Document::new("profile", format!("Profile of {}", self.run.program));
-        let RunFacts { ending, complete, threads, function, warnings, .. } = &self.run;
-        levels::add_machine(&mut document, self.machine);
+        let RunFacts { ending, complete, threads, function, warnings, firmware, .. } = &self.run;
+        firmware.iter().for_each(|firmware| document.fact("chip", &firmware.chip));
+        let regions = self.machine.memory.iter().zip(&self.profile.analysis.memory);
+        let memory = regions.filter(|(_, counts)| counts.accesses > 0).map(|(region, _)| region.clone()).collect();
+        levels::add_machine(&mut document, &Machine { memory, ..self.machine.clone() });
+        firmware.iter().for_each(|firmware| firmware.add_facts(&mut document));
         if ending != "exit status 0" {
             document.fact(
                 "ended",
-                if *complete { ending.clone() } else { format!("{ending}; this is the profile so far") },
+                if *complete { ending.clone() } else { format!("{ending}. This is the profile so far") },
             );
         }
         if *threads > 1 {
             document.fact("threads", format!("{threads}, in all processes"));
         }
-        function.iter().for_each(|function| document.fact("only inside", function));
+        function
+            .iter()
+            .for_each(|function| document.fact(if firmware.is_some() { "called" } else { "only inside" }, function));
         warnings.iter().for_each(|warning| document.fact("warning", warning));
 
         let shown = if extent == Extent::OneScreen { 4 } else { usize::MAX };
@@ -211,9 +252,11 @@ impl<'a> ProfileReport<'a> {
         }
         if self.findings.len() > shown {
             document.section(FINDINGS).note(format!("--html and --json have {} more.", self.findings.len() - shown));
-        } else if self.findings.is_empty() && !self.run.quick {
+        } else if self.findings.is_empty() && !self.run.quick && self.fetch_note().is_none() {
             document.section(FINDINGS).note("None: no cause of misses that could be removed costs much.");
         }
+        self.fetch_note().into_iter().for_each(|note| document.section(FINDINGS).note(note));
+        firmware.iter().for_each(|firmware| firmware.add_moves(&mut document));
 
         let lines = self.lines.iter().map(|it| (vec![place(it.file, it.line), it.function.into()], &it.counts));
         document.section(LINES).table(self.table(&["line", "function"], extent, lines));
@@ -226,8 +269,10 @@ impl<'a> ProfileReport<'a> {
             let functions = self.functions.iter().map(|it| (vec![it.function.into()], &it.counts));
             document.section(FUNCTIONS).table(self.table(&["function"], extent, functions));
         }
-        document.section(COUNTS).table(self.profile.analysis.counts_table());
-        if extent == Extent::Everything {
+        if !self.levels.is_empty() {
+            document.section(COUNTS).table(self.profile.analysis.counts_table());
+        }
+        if extent == Extent::Everything || firmware.is_some() {
             machine::add(&mut document, &[machine::Run { name: None, levels: &self.levels, rest: &self.rest }]);
         }
         self.checks.add_to(&mut document);
@@ -242,14 +287,15 @@ impl Report for ProfileReport<'_> {
 }
 
 /// Sums counts by key, and lists the costliest first.
-fn ranked<K: Ord>(counts: impl Iterator<Item = (K, Counts)>, levels: usize) -> impl Iterator<Item = (K, CountsReport)> {
+fn ranked<K: Ord>(
+    counts: impl Iterator<Item = (K, Counts)>,
+    report: impl Fn(Counts) -> CountsReport,
+) -> impl Iterator<Item = (K, CountsReport)> {
     let mut sums: BTreeMap<K, Counts> = BTreeMap::new();
     counts.for_each(|(key, counts)| *sums.entry(key).or_default() += counts);
     let mut sums: Vec<_> = sums.into_iter().collect();
-    sums.sort_by_key(|(_, sum)| Reverse((sum.estimated_stall_cycles, sum.misses, sum.accesses)));
-    sums.into_iter().map(move |(key, Counts { accesses, misses, estimated_stall_cycles })| {
-        (key, CountsReport { accesses, misses: misses[..levels].into(), estimated_stall_cycles })
-    })
+    sums.sort_by_key(|(_, sum)| Reverse((sum.estimated_stall_cycles, sum.misses, sum.instructions, sum.accesses)));
+    sums.into_iter().map(move |(key, sum)| (key, report(sum)))
 }
 
 /// On the screen, a long name keeps its end, which tells the most.

@@ -6,6 +6,7 @@ mod building;
 mod checks;
 mod counts;
 mod findings;
+mod firmware;
 mod running;
 
 use std::fs;

@@ -63,6 +63,11 @@ impl Accessor {
     pub fn new(site: SiteId, block: Block, kind: AccessKind, bytes: u32) -> Self {
         Self { site, block, operation: kind.into(), bytes }
     }
+
+    /// Fetches `bytes` bytes of instructions.
+    pub fn fetching(site: SiteId, bytes: u32) -> Self {
+        Self { site, block: Block::default(), operation: Operation::Fetch, bytes }
+    }
 }
 
 impl Default for Accessor {
@@ -84,6 +89,8 @@ pub struct Location {
 pub enum DataKind {
     Heap,
     Static,
+    /// A function of firmware, with the constants that lie within it.
+    Code,
     Stack,
     Other,
 }
@@ -100,7 +107,7 @@ pub struct Data {
     pub bytes: u64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Catalogue {
     pub locations: Vec<Location>,
     pub data: Vec<Data>,

@@ -116,6 +116,8 @@ pub(super) struct Causes {
     line_shift: u32,
     /// The size of each level, in lines of the first.
     sizes: Vec<u64>,
+    /// One line in this many is sampled.
+    sampling: u64,
     evidence: Vec<Evidence>,
 }
 
@@ -137,32 +139,37 @@ impl Note {
     #[inline(never)]
     pub fn take(batch: Batch<'_>, core: usize, is_counted: bool, notes: &mut Vec<Self>) {
         let Batch { steps, sites, blocks, outcomes, .. } = batch;
-        let accesses = steps.iter().zip(sites).zip(blocks).zip(outcomes);
-        notes.extend(accesses.map(|(((step, &site), &block), outcome)| Self {
-            address: step.address,
-            block,
-            outcome: std::mem::take(outcome),
-            site,
-            bytes: step.bytes.min(u8::MAX.into()) as u8,
-            is_store: step.operation == Operation::Store,
-            core: core as u8,
-            is_counted,
-        }));
+        let accesses = steps.iter().zip(sites).zip(blocks).zip(outcomes.iter_mut().map(std::mem::take));
+        notes.extend(accesses.filter(|(_, outcome)| !outcome.has_bypassed).map(
+            |(((step, &site), &block), outcome)| Self {
+                address: step.address,
+                block,
+                outcome,
+                site,
+                bytes: step.bytes.min(u8::MAX.into()) as u8,
+                is_store: step.operation == Operation::Store,
+                core: core as u8,
+                // Instructions take up room in a cache that they share with data, but the causes are those of the data's misses.
+                is_counted: is_counted && step.operation != Operation::Fetch,
+            },
+        ));
     }
 }
 
 /// What is known about the earlier uses of a line that the first level has filled.
 struct History {
     hits_in_twin: bool,
-    /// If the line is sampled, the reuse distance among such lines, which is `None` for a first use.
-    distance: Option<Option<usize>>,
+    /// If the line is sampled, the lines that a cache would need to hold it, which is `None` for a first use.
+    distance: Option<Option<u64>>,
 }
 
 impl Causes {
     pub fn new(machine: &Machine) -> Self {
         let line_bytes = machine.levels[0].config.line_bytes();
         let sizes = machine.levels.iter().map(|level| level.config.size() / line_bytes).collect();
-        Self { cores: Vec::new(), line_shift: line_bytes.ilog2(), sizes, evidence: Vec::new() }
+        // A microcontroller has so few lines that the usual share would be too few to tell anything.
+        let sampling = if machine.memory.is_empty() { SAMPLING } else { 4 };
+        Self { cores: Vec::new(), line_shift: line_bytes.ilog2(), sizes, sampling, evidence: Vec::new() }
     }
 
     /// Takes the next notes, whose sites are among the first `sites`.
@@ -178,14 +185,16 @@ impl Causes {
         let new_core = || Core { twin: twin(), distances: ReuseDistances::default(), stays: FxHashMap::default() };
         self.cores.resize_with(self.cores.len().max(core + 1), new_core);
         let (core, evidence, line_shift) = (&mut self.cores[core], &mut self.evidence[..], self.line_shift);
+        let scale = |distance: usize| (distance as u64 + 1) * self.sampling;
         let mut twin_hits = [false; BATCH];
         core.twin.access_all(notes.iter().map(|note| note.address >> line_shift), &mut twin_hits[..notes.len()]);
 
         for (note @ Note { outcome, .. }, hits_in_twin) in notes.iter().zip(twin_hits) {
-            if outcome.has_prefetched && is_sampled(outcome.prefetched >> line_shift) {
+            if outcome.has_prefetched && is_sampled(outcome.prefetched >> line_shift, self.sampling) {
                 core.end_stay(outcome.prefetched >> line_shift, evidence);
             }
-            let distance = is_sampled(note.address >> line_shift).then(|| core.sample(note, line_shift, evidence));
+            let distance =
+                is_sampled(note.address >> line_shift, self.sampling).then(|| core.sample(note, line_shift, evidence));
             if note.is_counted && outcome.is_eventful {
                 let evidence = &mut evidence[note.site.index()];
                 if outcome.tlb_stall > 0 {
@@ -193,7 +202,12 @@ impl Causes {
                     evidence.tlb.stall += u64::from(outcome.tlb_stall);
                 }
                 if outcome.levels_missed > 0 || outcome.has_prefetched {
-                    evidence.add_fill(note, History { hits_in_twin, distance }, line_shift, &self.sizes);
+                    evidence.add_fill(
+                        note,
+                        History { hits_in_twin, distance: distance.map(|it| it.map(scale)) },
+                        line_shift,
+                        &self.sizes,
+                    );
                 }
             }
         }
@@ -235,7 +249,7 @@ impl Evidence {
             (Some(level), _) if !is_streamed => {
                 self.scattered[level].add(stall);
                 let samples = &mut self.samples[level];
-                match distance.map(|distance| distance.map(|distance| (distance as u64 + 1) * SAMPLING)) {
+                match distance {
                     None => {}
                     Some(None) => samples.first_uses += 1,
                     // Near a level's size, the error of sampling could make a capacity miss look like a conflict.

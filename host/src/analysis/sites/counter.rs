@@ -6,15 +6,15 @@ use super::catalogue::{Accessor, Block, SiteId};
 use super::outcome::{Counts, Outcome, Watcher};
 use crate::analysis::Error;
 use crate::machine::Machine;
-use crate::machine::simulator::{BATCH, Repeats, Simulator, Step};
+use crate::machine::simulator::{BATCH, Operation, Repeats, Simulator, Step};
 
 /// One line in this many is sampled. A batch has every access to such a line, and may lack the repeats of any other.
 pub(super) const SAMPLING: u64 = 64;
 
-/// Multiplying by the golden ratio spreads the lines of any stride evenly.
+/// `one_in` is a power of two. Multiplying by the golden ratio spreads the lines of any stride evenly.
 #[inline(always)]
-pub(super) fn is_sampled(line: u64) -> bool {
-    line.wrapping_mul(0x9e37_79b9_7f4a_7c15) <= u64::MAX / SAMPLING
+pub(super) fn is_sampled(line: u64, one_in: u64) -> bool {
+    line.wrapping_mul(0x9e37_79b9_7f4a_7c15) <= u64::MAX >> one_in.ilog2()
 }
 
 pub(super) struct Counter<'s> {
@@ -80,7 +80,7 @@ impl<'s> Counter<'s> {
                     && length < BATCH
                 {
                     // Without the causes, simulating a repeat costs no more than finding it.
-                    if !CAUSES || self.repeats.admits(accessor.operation, address, |line| !is_sampled(line)) {
+                    if !CAUSES || self.repeats.admits(accessor.operation, address, |line| !is_sampled(line, SAMPLING)) {
                         let step = &mut self.steps[length];
                         (step.address, step.bytes, step.operation) = (address, accessor.bytes, accessor.operation);
                         sites[length] = accessor.site;
@@ -115,8 +115,10 @@ impl<'s> Counter<'s> {
             }
             let (length, part) = (self.length, bytes.min(self.line_bytes - (address as u32 & (self.line_bytes - 1))));
             self.steps[length] = Step { address, bytes: part, operation, ..self.steps[length] };
-            self.repeats.admits(operation, address, |line| !is_sampled(line));
-            self.counts()[site.index()].accesses += 1;
+            if self.simulator.runs_batches {
+                self.repeats.admits(operation, address, |line| !is_sampled(line, SAMPLING));
+            }
+            self.counts()[site.index()].accesses += u64::from(operation != Operation::Fetch);
             (self.simulator.observer.sites[length], self.blocks[length]) = (site, block);
             (self.length, address, bytes) = (length + 1, address.wrapping_add(part.into()), bytes - part);
         }

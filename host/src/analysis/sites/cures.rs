@@ -63,7 +63,12 @@ impl Rehearsal<'_> {
 
     fn replay(&self, cure: Option<Cure>, data: &[DataId]) -> Result<Replayed, Error> {
         let cores = self.windows.iter().copied().flatten().map(|kept| usize::from(kept.core) + 1).max().unwrap_or(1);
-        let machine = Machine { warm_up: 0, cores, ..self.machine.clone() };
+        // Moved data leaves the memory map, and must cost there what it did before.
+        let address =
+            self.windows.iter().copied().flatten().find(|kept| data.contains(&self.data(kept))).map(|it| it.address);
+        let home = self.machine.memory.iter().find(|region| address.is_some_and(|address| region.contains(address)));
+        let memory_latency = home.map_or(self.machine.memory_latency, |region| region.miss_cycles);
+        let machine = Machine { warm_up: 0, cores, memory_latency, ..self.machine.clone() };
         let (mut slots, mut replayed) = (vec![Slot::EMPTY; slots_needed(&machine)], Replayed::default());
         let mut arrays = FxHashMap::default();
         for window in &self.windows {

@@ -92,7 +92,9 @@ impl Inquiry<'_> {
     }
 
     fn matters(&self, stall: u64) -> bool {
-        stall >= LEAST_STALL.max(self.cycles / LEAST_SHARE)
+        // A microcontroller, which is what has a memory map, is slower and is often asked about one short call.
+        let least = if self.machine.memory.is_empty() { LEAST_STALL } else { LEAST_STALL / 30 };
+        stall >= least.max(self.cycles / LEAST_SHARE)
     }
 
     fn line_bytes(&self) -> u64 {

@@ -14,8 +14,8 @@ mod profiler;
 mod twin;
 mod windows;
 
-pub use catalogue::{Accessor, Block, Catalogue, Data, DataId, DataKind, Location, LocationId};
+pub use catalogue::{Accessor, Block, Catalogue, Data, DataId, DataKind, Location, LocationId, SiteId};
 pub use cures::{Cure, Trial};
 pub use findings::{Cause, Finding};
 pub use outcome::Counts;
-pub use profiler::{Depth, Profile, Profiler};
+pub use profiler::{CacheOperation, Depth, Profile, Profiler};

@@ -20,11 +20,16 @@ pub struct Counts {
     /// At each level. A write-back that misses counts for the access that evicted its line.
     pub misses: [u64; LEVELS],
     pub estimated_stall_cycles: u64,
+    /// These two are counted only for firmware. A fetch that misses in a data cache counts in `misses` as well.
+    pub instructions: u64,
+    pub instruction_misses: u64,
 }
 
 impl std::ops::AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
         self.accesses += other.accesses;
+        self.instructions += other.instructions;
+        self.instruction_misses += other.instruction_misses;
         self.misses.iter_mut().zip(other.misses).for_each(|(sum, misses)| *sum += misses);
         self.estimated_stall_cycles += other.estimated_stall_cycles;
     }
@@ -46,6 +51,8 @@ pub(super) struct Outcome {
     pub missed_every_tlb: bool,
     pub sharing: Option<SharingKind>,
     pub is_eventful: bool,
+    /// Whether the access has passed the first-level data cache by.
+    pub has_bypassed: bool,
 }
 
 /// Adds what the simulator reports to the sites of the accesses in the current batch.
@@ -58,6 +65,8 @@ pub(super) struct Watcher {
     /// Whether queues must be turned into outcomes, as well as into counts.
     needs_outcomes: bool,
     current: usize,
+    is_fetching: bool,
+    data_levels: usize,
     /// The wait for a load that reaches each level, and then memory.
     latencies: [u32; LEVELS + 1],
     tlb_penalties: Vec<u32>,
@@ -72,6 +81,8 @@ impl Watcher {
             outcomes: [Outcome::default(); BATCH],
             needs_outcomes,
             current: 0,
+            is_fetching: false,
+            data_levels: machine.levels.len(),
             latencies: std::array::from_fn(|level| if level == 0 { 0 } else { latency(level) }),
             tlb_penalties: machine.tlbs.iter().map(|tlb| tlb.penalty()).collect(),
         }
@@ -82,6 +93,11 @@ impl Watcher {
         let current = self.current % BATCH;
         self.outcomes[current].is_eventful = true;
         (&mut self.counts[self.sites[current].index()], &mut self.outcomes[current])
+    }
+
+    /// Forgets the outcome of something that was no access.
+    pub fn forget_current(&mut self) {
+        self.outcomes[self.current % BATCH] = Outcome::default();
     }
 
     fn prefetch_cost(&self, level: usize) -> u32 {
@@ -145,15 +161,22 @@ impl Observer for Watcher {
     fn batch_stall(&mut self, _: u64) {}
 
     #[inline(always)]
-    fn begin(&mut self, origin: u16) {
-        self.current = origin.into();
+    fn begin(&mut self, step: &Step) {
+        (self.current, self.is_fetching) = (step.origin.into(), step.operation == Operation::Fetch);
+    }
+
+    #[inline(always)]
+    fn bypass(&mut self) {
+        self.outcomes[self.current % BATCH].has_bypassed = true;
     }
 
     #[inline(always)]
     fn access(&mut self, Place { level, .. }: Place, request: Request, lookup: Lookup) {
         if lookup == Lookup::Miss {
+            let (is_data_level, is_fetching) = (level < self.data_levels, self.is_fetching);
             let (counts, outcome) = self.current();
-            counts.misses[level % LEVELS] += 1;
+            counts.instruction_misses += u64::from(is_fetching && (level == 0 || !is_data_level));
+            counts.misses[level % LEVELS] += u64::from(is_data_level);
             outcome.note_miss(level, request.operation);
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
-use tilewright_core::cache::Slot;
+use tilewright_core::cache::{Maintenance, Scope, Slot};
 
 use super::catalogue::{Accessor, Catalogue, DataId, LocationId, SiteId};
 use super::counter::{Batch, Counter};
@@ -21,6 +21,13 @@ pub enum Depth {
     Quick,
     /// Also find the causes, and try cures.
     Full,
+}
+
+/// What a program can tell its caches to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CacheOperation {
+    Data(Maintenance, Scope),
+    InvalidateInstructions(Scope),
 }
 
 pub struct Profiler<'s> {
@@ -131,6 +138,20 @@ impl<'s> Profiler<'s> {
         self.counter.push(accessor, address, &mut |batch| self.study.take(batch));
     }
 
+    pub fn count_instructions(&mut self, site: SiteId, instructions: u64) {
+        self.counter.counts()[site.index()].instructions += instructions;
+    }
+
+    /// The write-backs count for the last access, which is the one that gave the order.
+    pub fn maintain(&mut self, operation: CacheOperation) {
+        self.flush();
+        match operation {
+            CacheOperation::Data(operation, scope) => self.counter.simulator.maintain(operation, scope),
+            CacheOperation::InvalidateInstructions(scope) => self.counter.simulator.invalidate_instructions(scope),
+        }
+        self.counter.simulator.observer.forget_current();
+    }
+
     /// Takes the records at the front for which `read` gives an accessor and an address, and returns how many it took.
     /// `CAUSES` must equal [`finds_causes`](Self::finds_causes).
     #[inline(always)]
@@ -153,15 +174,18 @@ impl<'s> Profiler<'s> {
         let (machine, locations, data_of, windows) =
             (self.machine, &self.locations, &self.data_of, &self.study.windows);
         let site = |index: usize| Site { location: locations[index], data: data_of[index], counts: counts[index] };
-        let sites: Vec<Site> = (0..locations.len()).map(site).filter(|site| site.counts.accesses > 0).collect();
+        let sites: Vec<Site> =
+            (0..locations.len()).map(site).filter(|site| site.counts.accesses + site.counts.instructions > 0).collect();
         let stall: u64 = sites.iter().map(|site| site.counts.estimated_stall_cycles).sum();
-        let cycles = stall + sites.iter().map(|site| site.counts.accesses).sum::<u64>();
+        let cycles = stall + sites.iter().map(|site| site.counts.accesses.max(site.counts.instructions)).sum::<u64>();
         let evidence = self.study.causes.map(Helper::finish);
         let findings = evidence
             .map(|evidence| Inquiry { machine, windows, evidence: &evidence, locations, data_of, cycles }.findings());
 
         let mut uncounted: FxHashMap<&str, u64> = FxHashMap::default();
-        for (&location, Counts { accesses, .. }) in locations.iter().zip(self.other_counts) {
+        for (&location, Counts { accesses, .. }) in
+            locations.iter().zip(self.other_counts).filter(|(_, it)| it.accesses > 0)
+        {
             *uncounted.entry(&catalogue.location(location).function).or_default() += accesses;
         }
         let mut uncounted: Vec<_> = uncounted.into_iter().collect();

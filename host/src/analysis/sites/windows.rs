@@ -50,14 +50,14 @@ impl Windows {
         if self.to_skip > 0 {
             return self.to_skip = self.to_skip.saturating_sub(steps.len() as u64);
         }
-        self.open.extend(steps.iter().zip(*sites).zip(*blocks).zip(&**outcomes).map(
-            |(((step, &site), block), outcome)| {
-                let (is_store, missed) = (step.operation == Operation::Store, is_counted && outcome.levels_missed > 0);
-                let flags = u8::from(is_store) * Kept::STORE + u8::from(missed) * Kept::MISSED;
-                let block = (block.start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;
-                Kept { address: step.address, site, block, bytes: step.bytes as u8, core: core as u8, flags }
-            },
-        ));
+        let accesses =
+            steps.iter().zip(*sites).zip(*blocks).zip(&**outcomes).filter(|(_, outcome)| !outcome.has_bypassed);
+        self.open.extend(accesses.map(|(((step, &site), block), outcome)| {
+            let (is_store, missed) = (step.operation == Operation::Store, is_counted && outcome.levels_missed > 0);
+            let flags = u8::from(is_store) * Kept::STORE + u8::from(missed) * Kept::MISSED;
+            let block = (block.start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;
+            Kept { address: step.address, site, block, bytes: step.bytes as u8, core: core as u8, flags }
+        }));
         if self.open.len() > LENGTH - BATCH {
             let mut next = self.spare.pop().unwrap_or_else(|| Vec::with_capacity(LENGTH));
             next.clear();

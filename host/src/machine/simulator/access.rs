@@ -39,9 +39,12 @@ impl<O: Observer> Simulator<'_, O> {
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub fn run(&mut self, steps: &[Step]) {
         if !self.runs_batches {
-            for &Step { operation, address, bytes, origin, .. } in steps {
-                self.observer.begin(origin);
-                self.access_now(operation.kind(), address, bytes);
+            for step in steps {
+                self.observer.begin(step);
+                match step.operation {
+                    Operation::Fetch => self.fetch(step.address, step.bytes),
+                    operation => self.access_now(operation.kind(), step.address, step.bytes),
+                }
             }
             return;
         }
@@ -85,6 +88,7 @@ impl<O: Observer> Simulator<'_, O> {
             return self.access(AccessKind::Load, address, bytes);
         }
         let request = Request { operation: Operation::Load, address, bytes };
+        self.observer.bypass();
         if self.memory.has_map() && !self.memory.classify(address).is_cached() {
             self.memory.serve(request, &mut self.observer);
         } else {
@@ -103,7 +107,10 @@ impl<O: Observer> Simulator<'_, O> {
                     self.first_in_parts(Operation::StoreThrough, address, bytes);
                 }
                 caching if caching.is_cached() => self.cached(kind, address, bytes),
-                _ => self.memory.serve(request, &mut self.observer),
+                _ => {
+                    self.observer.bypass();
+                    self.memory.serve(request, &mut self.observer);
+                }
             }
         }
         self.count_warm_up();

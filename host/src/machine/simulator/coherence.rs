@@ -1,6 +1,6 @@
 //! Removes and cleans lines: for the program's cache maintenance, for inclusive levels, and for other cores.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use tilewright_core::cache::{Maintenance, Scope};
 
@@ -10,13 +10,23 @@ use super::state::Simulator;
 impl<O: Observer> Simulator<'_, O> {
     /// Cleans or invalidates the data caches of every core, from the first level down.
     pub fn maintain(&mut self, operation: Maintenance, scope: Scope) {
+        self.maintain_caches(0..self.data_caches, operation, scope);
+    }
+
+    /// Invalidates the instruction caches.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub fn invalidate_instructions(&mut self, scope: Scope) {
+        self.maintain_caches(self.data_caches..self.caches.len(), Maintenance::Invalidate, scope);
+    }
+
+    fn maintain_caches(&mut self, ids: Range<usize>, operation: Maintenance, scope: Scope) {
         self.run_pending();
         let (first, last) = match scope {
             Scope::Range { bytes: 0, .. } => return,
             Scope::Range { address, bytes } => (address, address.saturating_add(bytes - 1)),
             _ => (0, u64::MAX),
         };
-        for id in 0..self.data_caches {
+        for id in ids {
             self.observer.maintenance(self.caches[id].place, operation, scope);
             let lines = self.caches[id].lines_of(first, last);
             for line in self.caches[id].lines_to_maintain(operation, lines) {

@@ -12,13 +12,21 @@ pub(super) struct Memory {
     pub counts: Vec<MemoryCounts>,
     /// The cost of a read outside the regions.
     pub latency: u32,
+    /// For each 16 MiB of a microcontroller's addresses, the largest region that starts there.
+    likely_entries: [u8; 256],
 }
 
 impl Memory {
     pub fn new(machine: &Machine) -> Self {
         let entries = if machine.memory.is_empty() { 0 } else { machine.memory.len() + 1 };
         let counts = vec![MemoryCounts::default(); entries];
-        Self { regions: machine.memory.clone(), counts, latency: machine.memory_latency }
+        let mut likely_entries = [0; 256];
+        let mut by_size: Vec<_> = (0..=u8::MAX).zip(&machine.memory).collect();
+        by_size.sort_by_key(|(_, region)| region.bytes);
+        by_size
+            .into_iter()
+            .for_each(|(entry, region)| likely_entries[usize::from((region.address >> 24) as u8)] = entry);
+        Self { regions: machine.memory.clone(), likely_entries, counts, latency: machine.memory_latency }
     }
 
     #[inline(always)]
@@ -26,7 +34,12 @@ impl Memory {
         !self.regions.is_empty()
     }
 
+    #[inline]
     fn entry_of(&self, address: u64) -> usize {
+        let likely = usize::from(self.likely_entries[usize::from((address >> 24) as u8)]);
+        if self.regions.get(likely).is_some_and(|region| region.contains(address)) {
+            return likely;
+        }
         self.regions.iter().position(|region| region.contains(address)).unwrap_or(self.regions.len())
     }
 
@@ -35,6 +48,7 @@ impl Memory {
     }
 
     /// Counts an access of the program's, and says how its region is cached. There must be a map.
+    #[inline]
     pub fn classify(&mut self, address: u64) -> Caching {
         let entry = self.entry_of(address);
         self.counts[entry].accesses += 1;
@@ -42,6 +56,7 @@ impl Memory {
     }
 
     /// Serves a request that no cache has.
+    #[inline]
     pub fn serve(&mut self, request: Request, observer: &mut impl Observer) {
         let entry = self.entry_of(request.address);
         let region = self.regions.get(entry);

@@ -20,6 +20,9 @@ pub(crate) enum Operation {
     Load,
     /// The fetch of a line that nothing waits for yet.
     Prefetch,
+    /// An instruction fetch that has yet to reach a cache, where it is a `Load`.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    Fetch,
     /// A program's store, which may have gone through or around the levels above.
     Store,
     /// A store to a write-through region, which dirties and allocates nothing.
@@ -39,7 +42,7 @@ impl Operation {
     #[inline(always)]
     pub fn kind(self) -> AccessKind {
         match self {
-            Self::Load | Self::Prefetch => AccessKind::Load,
+            Self::Load | Self::Prefetch | Self::Fetch => AccessKind::Load,
             Self::Store | Self::StoreThrough | Self::WriteBack => AccessKind::Store,
         }
     }
@@ -127,9 +130,13 @@ pub(crate) trait Observer {
         self.stall(cycles);
     }
 
-    /// What follows, outside any queue, comes from the access at this position of its batch.
+    /// What follows, outside any queue, comes from this access of a batch.
     #[inline(always)]
-    fn begin(&mut self, origin: u16) {}
+    fn begin(&mut self, step: &Step) {}
+
+    /// The access doesn't go through the first-level data cache.
+    #[inline(always)]
+    fn bypass(&mut self) {}
 
     /// A cache sent a request to whatever lies below it.
     #[inline(always)]

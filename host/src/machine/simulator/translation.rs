@@ -70,13 +70,13 @@ impl<'s> Translation<'s> {
         let Some(first) = self.levels.first_mut() else { return };
         let is_quick = first.directory.is_quick();
         let (page_shift, group_mask, mut others) = (self.page_shift, self.group_mask, 0);
-        for &Step { address, bytes, operation, origin, .. } in steps {
+        for step @ &Step { address, bytes, operation, .. } in steps {
             let page = address >> page_shift;
             let newest = &mut self.newest_pages[usize::from(page as u8 & group_mask)];
             if std::mem::replace(newest, page) == page || (is_quick && self.levels[0].directory.refresh(page)) {
                 continue;
             }
-            observer.begin(origin);
+            observer.begin(step);
             self.look_up(Request { operation, address, bytes }, observer);
             others += 1;
         }

@@ -63,7 +63,7 @@ fn listing(report: &ProfileReport<'_>, file: &str, text: &[String]) -> Markup {
                 tr style=[counts.get(&line).map(shade)] {
                     @match counts.get(&line) {
                         Some(counts) => @for cell in report.count_cells(counts) { td { (cell) } },
-                        None => td colspan=(report.levels() + 2) {},
+                        None => td colspan=(report.count_headings().count()) {},
                     }
                     td { (line) }
                     td.label.code { (text.chars().take(MOST_LINE_CHARS).collect::<String>()) }
