@@ -7,7 +7,15 @@ extern "C" {
 #endif
 
 typedef enum CBLAS_LAYOUT { CblasRowMajor = 101, CblasColMajor = 102 } CBLAS_LAYOUT;
-typedef enum CBLAS_TRANSPOSE { CblasNoTrans = 111, CblasTrans = 112, CblasConjTrans = 113 } CBLAS_TRANSPOSE;
+#define CBLAS_ORDER CBLAS_LAYOUT
+typedef enum CBLAS_TRANSPOSE {
+    CblasNoTrans = 111, CblasTrans = 112, CblasConjTrans = 113, CblasConjNoTrans = 114
+} CBLAS_TRANSPOSE;
+
+/* Limits later calls from any thread to this many threads each. A number below 1 restores the environment's limit. */
+void tilewright_set_num_threads(int threads);
+/* The most threads that a call can now use. */
+int tilewright_get_num_threads(void);
 
 /* C = alpha * op(A) * op(B) + beta * C, where C is m x n and the sums have k terms. */
 void cblas_sgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans_a, CBLAS_TRANSPOSE trans_b, int m, int n, int k,

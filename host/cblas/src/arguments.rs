@@ -31,7 +31,8 @@ impl Order {
     /// The order of op(X) in a Fortran call, given the letter for op.
     pub fn of_letter(letter: c_char) -> Option<Self> {
         match letter.to_ne_bytes()[0].to_ascii_uppercase() {
-            b'N' => Some(Self::Columns),
+            // OpenBLAS has `R` for the conjugate, which for real numbers is the matrix itself.
+            b'N' | b'R' => Some(Self::Columns),
             b'T' | b'C' => Some(Self::Rows),
             _ => None,
         }
@@ -40,7 +41,7 @@ impl Order {
     /// The order of op(X), given the order of X and a `CBLAS_TRANSPOSE`.
     pub fn after(self, transpose: c_int) -> Option<Self> {
         match (transpose, self) {
-            (111, _) => Some(self),
+            (111 | 114, _) => Some(self),
             (112 | 113, Self::Rows) => Some(Self::Columns),
             (112 | 113, Self::Columns) => Some(Self::Rows),
             _ => None,
@@ -62,7 +63,8 @@ impl Dense {
             Order::Rows => (cols, Strides { row: leading, col: 1 }),
             Order::Columns => (rows, Strides { row: 1, col: leading }),
         };
-        (leading >= least.max(1) as isize).then_some(Self { rows, cols, strides })
+        // The reference BLAS wants at least 1 even for an empty matrix, but OpenBLAS doesn't.
+        (leading >= least as isize).then_some(Self { rows, cols, strides })
     }
 
     /// # Safety

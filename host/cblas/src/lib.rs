@@ -7,21 +7,13 @@
 
 mod arguments;
 mod report;
+mod settings;
 
 use std::ffi::{c_char, c_int};
-use std::io::Write;
-use std::sync::LazyLock;
 
-use tilewright_gemm::{Engine, Float, MatrixRef};
+use tilewright_gemm::{Float, MatrixRef};
 
 use arguments::{BadArgument, Dense, Order, extent};
-
-static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
-    Engine::from_variables(std::env::var_os).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "tilewright: {error}; using the defaults");
-        Engine::new()
-    })
-});
 
 macro_rules! export {
     ($float:ty, $fortran_gemm:ident as $fortran_name:literal, $gemm:ident, $omatcopy:ident) => {
@@ -127,7 +119,7 @@ unsafe fn gemm<T: Float>(
     let b_shape = Dense::new(k, n, b_order, ldb).ok_or(BadArgument(11))?;
     let c_shape = Dense::new(m, n, c_order, ldc).ok_or(BadArgument(14))?;
     // SAFETY: the BLAS interface requires each pointer to hold a matrix of the given dimensions.
-    let outcome = unsafe { ENGINE.gemm(alpha, a_shape.read(a), b_shape.read(b), beta, c_shape.write(c)) };
+    let outcome = unsafe { settings::engine().gemm(alpha, a_shape.read(a), b_shape.read(b), beta, c_shape.write(c)) };
     outcome.expect("the shapes share their extents");
     Ok(())
 }
@@ -144,18 +136,19 @@ unsafe fn omatcopy<T: Float + Default>(
     b: *mut T,
     [lda, ldb]: [c_int; 2],
 ) -> Result<(), BadArgument> {
-    const CONJUGATE_ONLY: c_int = 114;
     let layout = Order::of_layout(layout)?;
     // If B is indexed by A's rows and columns, it is a copy of A in the same storage order or in the other one.
-    let b_order = if trans == CONJUGATE_ONLY { layout } else { layout.after(trans).ok_or(BadArgument(2))? };
+    let b_order = layout.after(trans).ok_or(BadArgument(2))?;
     let (rows, cols) = (extent(rows, 3)?, extent(cols, 4)?);
     let a_shape = Dense::new(rows, cols, layout, lda).ok_or(BadArgument(7))?;
     let b_shape = Dense::new(rows, cols, b_order, ldb).ok_or(BadArgument(9))?;
     // SAFETY: the BLAS interface requires each pointer to hold a matrix of the given dimensions.
     let (a, mut b) = unsafe { (a_shape.read(a), b_shape.write(b)) };
-    ENGINE.transpose(a.transposed(), b.reborrow()).expect("the shapes are the same");
+    settings::engine().transpose(a.transposed(), b.reborrow()).expect("the shapes are the same");
     // A product with k = 0 only scales its output.
     let nothing = |rows, cols| MatrixRef::row_major(&[], rows, cols).expect("it has no entries");
-    ENGINE.gemm(T::default(), nothing(rows, 0), nothing(0, cols), alpha, b).expect("the shapes share their extents");
+    settings::engine()
+        .gemm(T::default(), nothing(rows, 0), nothing(0, cols), alpha, b)
+        .expect("the shapes share their extents");
     Ok(())
 }

@@ -5,7 +5,7 @@
 //
 //   view      checked matrices with any strides
 //   arch      the vector trait, and a thin file for each instruction set
-//   kernel    register tiles, packing, GEMV and block copies, and a table of them for each instruction set
+//   kernel    outer- and dot-product tiles, packing and block copies, and a table of them for each instruction set
 //   plan      pure functions from shape, strides and cache sizes to a path and block sizes
 //   driver    the loop nests around the kernels
 //   runtime   scratch memory, threads, and detection of the processor and its caches
@@ -46,5 +46,8 @@ pub mod internals {
     pub use crate::arch::traced::{Access, Direction};
     pub use crate::arch::{LINE_BYTES, prefetch_to_l1};
     pub use crate::kernel::product::Shape;
+    pub use crate::plan::CacheSizes;
     pub use crate::runtime::caches::{DataCache, data_caches, is_apple_silicon};
+    #[cfg(feature = "rayon")]
+    pub use crate::runtime::threads::use_own_pool;
 }

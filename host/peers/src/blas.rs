@@ -5,8 +5,6 @@ use std::path::Path;
 
 use libloading::Library;
 
-use crate::number::Number;
-
 pub const ROW_MAJOR: c_int = 101;
 pub const PLAIN: c_int = 111;
 pub const TRANSPOSED: c_int = 112;
@@ -50,19 +48,20 @@ impl Blas {
         PEERS.iter().filter_map(load).collect()
     }
 
-    pub fn gemm<T: Number>(&self) -> Option<Gemm<T>> {
+    /// `letter` is the one that stands for `T` in the names of BLAS functions, here and below.
+    pub fn gemm<T: Copy>(&self, letter: char) -> Option<Gemm<T>> {
         // SAFETY: that is its signature in cblas.h.
-        unsafe { self.function(&format!("cblas_{}gemm", T::LETTER)) }
+        unsafe { self.function(&format!("cblas_{letter}gemm")) }
     }
 
-    pub fn omatcopy<T: Number>(&self) -> Option<Omatcopy<T>> {
+    pub fn omatcopy<T: Copy>(&self, letter: char) -> Option<Omatcopy<T>> {
         // SAFETY: that is its signature in OpenBLAS's cblas.h.
-        unsafe { self.function(&format!("cblas_{}omatcopy", T::LETTER)) }
+        unsafe { self.function(&format!("cblas_{letter}omatcopy")) }
     }
 
-    pub fn mkl_omatcopy<T: Number>(&self) -> Option<MklOmatcopy<T>> {
+    pub fn mkl_omatcopy<T: Copy>(&self, letter: char) -> Option<MklOmatcopy<T>> {
         // SAFETY: that is its signature in mkl_trans.h.
-        unsafe { self.function(&format!("MKL_{}omatcopy", T::LETTER.to_ascii_uppercase())) }
+        unsafe { self.function(&format!("MKL_{}omatcopy", letter.to_ascii_uppercase())) }
     }
 
     /// # Safety

@@ -30,9 +30,15 @@ struct Args {
     /// The folder that holds the BLAS libraries [default: wherever the system's loader looks]
     #[arg(long, value_name = "FOLDER")]
     libraries: Option<PathBuf>,
-    /// N or MxNxK, where K is the inner extent; `:at` or `:bt` stores that operand transposed [default: the suite]
+    /// N or MxNxK, where K is the inner extent; `:at`, `:bt` or `:tt` stores A, B or both transposed [default: the suite]
     #[arg(long, value_delimiter = ',')]
     shapes: Vec<Shape>,
+    /// Draw this many random shapes for each type
+    #[arg(long, value_name = "COUNT", conflicts_with = "shapes")]
+    random: Option<usize>,
+    /// Repeat an earlier draw [default: a new one]
+    #[arg(long, requires = "random")]
+    seed: Option<u64>,
     #[arg(long, value_enum, value_delimiter = ',', default_value = "f64,f32")]
     types: Vec<Type>,
     /// The number of threads for every GEMM
@@ -80,23 +86,27 @@ fn main() -> ExitCode {
 
 fn run(args: Args) -> Result {
     // SAFETY: no other thread exists yet.
-    unsafe { configure_peers(args.threads) };
+    unsafe { configure(args.threads, args.isa) };
     let engine = Engine::new().with_threads(args.threads);
     let field = Field {
         engine: args.isa.map_or(Ok(engine), |isa| engine.with_isa(isa))?,
         libraries: Blas::load_all(args.libraries.as_deref()),
         rules: Rules::new(args.rounds, args.milliseconds, args.threads),
     };
+    let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    args.random.inspect(|_| println!("The seed is {seed}."));
+    let random = &mut fastrand::Rng::with_seed(seed);
     args.types.iter().try_for_each(|kind| match kind {
-        Type::F32 => compare::<f32>(&args, &field),
-        Type::F64 => compare::<f64>(&args, &field),
+        Type::F32 => compare::<f32>(&args, &field, random),
+        Type::F64 => compare::<f64>(&args, &field, random),
     })
 }
 
-fn compare<T: Number>(args: &Args, field: &Field) -> Result {
-    let shapes = |suite: &str| match &args.shapes[..] {
-        [] => suite.split_whitespace().map(str::parse).collect(),
-        chosen => Ok(chosen.to_vec()),
+fn compare<T: Number>(args: &Args, field: &Field, random: &mut fastrand::Rng) -> Result {
+    let mut shapes = |suite: &str| match (args.random, &args.shapes[..]) {
+        (Some(count), _) => Ok((0..count).map(|_| Shape::random(random)).collect()),
+        (None, []) => suite.split_whitespace().map(str::parse).collect(),
+        (None, chosen) => Ok(chosen.to_vec()),
     };
     match args.work {
         Work::Gemm => gemm::compare::<T>(field, &shapes(gemm::SUITE)?),
@@ -107,10 +117,11 @@ fn compare<T: Number>(args: &Args, field: &Field) -> Result {
 /// # Safety
 ///
 /// No other thread may be using the environment.
-unsafe fn configure_peers(threads: NonZeroUsize) {
+unsafe fn configure(threads: NonZeroUsize, isa: Option<Isa>) {
     // SAFETY: no other thread is using the environment.
     unsafe {
-        for peer in ["OPENBLAS", "BLIS", "MKL", "OMP", "MATMUL", "RAYON"] {
+        isa.inspect(|isa| std::env::set_var("TILEWRIGHT_ISA", isa.to_string()));
+        for peer in ["TILEWRIGHT", "OPENBLAS", "BLIS", "MKL", "OMP", "MATMUL", "RAYON"] {
             std::env::set_var(format!("{peer}_NUM_THREADS"), threads.to_string());
         }
         std::env::set_var("VECLIB_MAXIMUM_THREADS", threads.to_string());

@@ -1,5 +1,7 @@
 //! What differs between `f32` and `f64`.
 
+use crate::blas::Gemm;
+
 #[rustfmt::skip]
 pub type MatrixMultiply<T> =
     unsafe fn(usize, usize, usize, T, *const T, isize, isize, *const T, isize, isize, T, *mut T, isize, isize);
@@ -17,6 +19,7 @@ pub trait Number: tilewright_gemm::Float + FaerNumber + From<f32> + Into<f64> {
     /// The letter in the names of its BLAS functions.
     const LETTER: char;
     const MATRIXMULTIPLY: MatrixMultiply<Self>;
+    const TILEWRIGHT: Gemm<Self>;
 
     /// Whole numbers from -4 to 3, so that every correct library gives exactly the same product.
     fn entries(count: usize, seed: u64) -> Vec<Self> {
@@ -31,9 +34,11 @@ pub trait Number: tilewright_gemm::Float + FaerNumber + From<f32> + Into<f64> {
 impl Number for f32 {
     const LETTER: char = 's';
     const MATRIXMULTIPLY: MatrixMultiply<Self> = matrixmultiply::sgemm;
+    const TILEWRIGHT: Gemm<Self> = tilewright_cblas::cblas_sgemm;
 }
 
 impl Number for f64 {
     const LETTER: char = 'd';
     const MATRIXMULTIPLY: MatrixMultiply<Self> = matrixmultiply::dgemm;
+    const TILEWRIGHT: Gemm<Self> = tilewright_cblas::cblas_dgemm;
 }

@@ -95,6 +95,15 @@ impl Times {
     }
 }
 
+fn peers(times: &[Times]) -> impl Iterator<Item = &Times> {
+    times[1..].iter().filter(|peer| peer.name != crate::blas::ACCELERATE)
+}
+
+/// The speed of the first contestant over that of the fastest peer.
+pub fn ratio(times: &[Times]) -> f64 {
+    peers(times).map(|peer| peer.best() / times[0].best()).fold(f64::NAN, f64::min)
+}
+
 /// Prints a table a row at a time, and sums up Tilewright's ratios to the fastest peer.
 pub struct Scores {
     /// What the first rate is also compared with.
@@ -116,14 +125,13 @@ impl Scores {
         };
         if self.best.is_empty() {
             let names = cells(&|it| it.name.to_owned());
-            println!("| {:<14} |{names} ratio | paired | {:>6} | share |", "shape", self.limit_name);
+            println!("| {:<20} |{names} ratio | paired | {:>6} | share |", "shape", self.limit_name);
             println!("|{}", " --- |".repeat(times.len() + 5));
         }
-        let (ours, peers) = (&times[0], times[1..].iter().filter(|peer| peer.name != crate::blas::ACCELERATE));
-        let ratio = peers.clone().map(|peer| peer.best() / ours.best()).fold(f64::NAN, f64::min);
-        let paired = peers.map(|peer| ours.paired_ratio(peer)).fold(f64::NAN, f64::min);
+        let (ours, ratio) = (&times[0], ratio(times));
+        let paired = peers(times).map(|peer| ours.paired_ratio(peer)).fold(f64::NAN, f64::min);
         let (rates, share) = (cells(&|it| format!("{:.1}", billions / it.best())), billions / ours.best() / limit);
-        println!("| {label:<14} |{rates} {ratio:>5.2} | {paired:>6.2} | {limit:>6.1} | {:>4.0}% |", 100.0 * share);
+        println!("| {label:<20} |{rates} {ratio:>5.2} | {paired:>6.2} | {limit:>6.1} | {:>4.0}% |", 100.0 * share);
         self.best.push(ratio);
         self.paired.push(paired);
     }
@@ -132,8 +140,11 @@ impl Scores {
         println!();
         for (name, ratios) in [("Ratio", self.best), ("Paired ratio", self.paired)] {
             let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+            let (count, losses) = (ratios.len(), ratios.iter().filter(|&&ratio| ratio < 0.95).count());
             let lowest = ratios.into_iter().fold(f64::NAN, f64::min);
-            println!("{name} to the fastest peer: geometric mean {mean:.2}, lowest {lowest:.2}.");
+            println!(
+                "{name} to the fastest peer: geometric mean {mean:.2}, lowest {lowest:.2}, {losses} of {count} below 0.95."
+            );
         }
     }
 }

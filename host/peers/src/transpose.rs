@@ -39,12 +39,12 @@ fn contestants<'a, T: Number>(field: &'a Field, from: &'a [T], m: usize, n: usiz
     })];
     let (one, from) = (T::from(1.0), from.as_ptr());
     for blas in &field.libraries {
-        if let Some(omatcopy) = blas.mkl_omatcopy::<T>() {
+        if let Some(omatcopy) = blas.mkl_omatcopy::<T>(T::LETTER) {
             // SAFETY: the buffers have these shapes.
             all.push(Contestant::new(blas.name, move |to| unsafe {
                 omatcopy(b'R' as c_char, b'T' as c_char, m, n, one, from, n, to.as_mut_ptr(), m);
             }));
-        } else if let Some(omatcopy) = blas.omatcopy::<T>() {
+        } else if let Some(omatcopy) = blas.omatcopy::<T>(T::LETTER) {
             let (m, n) = (m as c_int, n as c_int);
             // SAFETY: the buffers have these shapes.
             all.push(Contestant::new(blas.name, move |to| unsafe {

@@ -96,12 +96,14 @@ impl Command {
     }
 }
 
-/// Applies `TILEWRIGHT_NUM_THREADS` to rayon's pool, in which simulations run. An `Engine` reports a malformed value.
-fn cap_threads() {
+/// Starts rayon's pool, in which simulations run, within `TILEWRIGHT_NUM_THREADS`. An `Engine` reports a malformed value.
+fn start_threads() {
     let cap = std::env::var("TILEWRIGHT_NUM_THREADS").ok().and_then(|text| text.trim().parse::<NonZeroUsize>().ok());
-    if let Some(cap) = cap.filter(|&cap| std::thread::available_parallelism().is_ok_and(|cores| cap < cores)) {
-        // This fails only if no thread can start, and then the first use of the pool says so.
-        let _ = rayon::ThreadPoolBuilder::new().num_threads(cap.get()).build_global();
+    let cap = cap.filter(|&cap| std::thread::available_parallelism().is_ok_and(|cores| cap < cores));
+    let pool = rayon::ThreadPoolBuilder::new;
+    if pool().num_threads(cap.map_or(0, usize::from)).build_global().is_err() {
+        // No thread can be had, so this one becomes a pool by itself for the rest of the run.
+        std::mem::forget(pool().num_threads(1).use_current_thread().build());
     }
 }
 
@@ -109,7 +111,7 @@ fn run() -> Result {
     #[cfg(unix)]
     compiler::run_if_asked(&std::env::args_os().skip(1).collect::<Vec<_>>())?;
     let command = Cli::parse().command;
-    cap_threads();
+    start_threads();
     let mut out = output::stdout();
     let outcome = command.run(&mut out);
     outcome.and(out.flush().map_err(Error::from))

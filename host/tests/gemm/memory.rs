@@ -8,7 +8,8 @@ use tilewright::Engine;
 use crate::fixtures::*;
 
 thread_local! {
-    static ALLOCATED: Cell<usize> = const { Cell::new(0) };
+        static ALLOCATED: Cell<usize> = const { Cell::new(0) };
+        static IS_EXHAUSTED: Cell<bool> = const { Cell::new(false) };
 }
 
 struct Counting;
@@ -16,9 +17,12 @@ struct Counting;
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-// SAFETY: everything is left to the system's allocator.
+// SAFETY: an allocation may always be refused, and everything else is left to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: std::alloc::Layout) -> *mut u8 {
+        if IS_EXHAUSTED.get() {
+            return std::ptr::null_mut();
+        }
         ALLOCATED.set(ALLOCATED.get() + layout.size());
         // SAFETY: the caller keeps the same contract.
         unsafe { System.alloc(layout) }
@@ -79,6 +83,39 @@ fn scratch_does_not_grow_with_a_thin_matrix() {
     for shape in [[130, 1, 20_000], [7, 3, 400_000], [400_000, 3, 7], [7, 400_000, 3]] {
         let [first, _] = allocated(engine, shape, [COLUMNS, COLUMNS, SCATTERED]);
         assert!(first < 6 << 20, "{first} bytes for {shape:?}");
+    }
+}
+
+#[test]
+fn every_path_works_without_a_heap() {
+    fn check<T: Number>(case: Case, engine: Engine) {
+        let [a, b, mut c, expected] = case.matrices::<T>();
+        IS_EXHAUSTED.set(true);
+        let outcome = engine.gemm(T::of(case.alpha), a.view(), b.view(), T::of(case.beta), c.view_mut());
+        IS_EXHAUSTED.set(false);
+        assert!(outcome.is_ok() && c.bits() == expected.bits(), "{case:?} on {engine:?}");
+    }
+    for shape in [[70, 130, 141], [5, 300, 200], [200, 300, 2], [14, 90, 63], [4, 70_000, 3], [201, 200, 211]] {
+        for layouts in [[ROWS; 3], [COLUMNS, COLUMNS, ROWS], [ROWS, COLUMNS, ROWS], [SCATTERED; 3]] {
+            for engine in engines().map(|engine| engine.with_threads(std::num::NonZeroUsize::MAX)) {
+                let case = Case { shape, layouts, alpha: 2.0, beta: -1.0 };
+                check::<f32>(case, engine);
+                check::<f64>(case, engine);
+            }
+        }
+    }
+}
+
+/// If the size of a buffer wrapped round, packing would overrun it. The product would never end, so it is only planned.
+#[test]
+fn boundless_blocks_of_an_endless_sum_get_buffers_that_hold_them() {
+    use tilewright_gemm::internals::{Array, Shape, Trace};
+    let blocks = tilewright::BlockSizes { rows: 8, inner: usize::MAX, cols: 8 };
+    for engine in engines() {
+        let trace =
+            Trace::new::<f64>(engine.with_blocks(blocks), Shape { rows: 200, inner: usize::MAX - 3, cols: 200 }, 0);
+        let blocks = trace.blocking.blocks;
+        assert_eq!(blocks.inner.checked_mul(blocks.cols), Some(trace.length(Array::PackedB)));
     }
 }
 

@@ -19,10 +19,19 @@ fn every_tile_and_edge() {
 }
 
 #[test]
+fn every_dot_product_tile_and_remainder() {
+    for (rows, cols) in (1..=13).flat_map(|rows| (1..=7).map(move |cols| (rows, cols))) {
+        let (shape, layouts) = ([rows, 256 + 5 * rows + cols, cols], [ROWS, COLUMNS, ROWS]);
+        Case { layouts, ..Case::plain(shape) }.check();
+        Case { shape, layouts, alpha: -2.0, beta: 0.5 }.check();
+    }
+}
+
+#[test]
 fn every_path_in_every_order() {
     let shapes =
         [[70, 530, 141], [1, 700, 333], [333, 700, 1], [1, 9000, 1], [5, 300, 600], [600, 300, 5], [300, 2, 290]];
-    for shape in shapes {
+    for shape in shapes.into_iter().chain([[3, 70_001, 5]]) {
         for orders in 0..8 {
             let layouts = [1, 2, 4].map(|bit| if orders & bit == 0 { ROWS } else { COLUMNS });
             Case { shape, layouts, alpha: 2.0, beta: f64::from(orders % 3) }.check();

@@ -43,6 +43,9 @@ fn results_are_bit_identical_on_any_number_of_threads() {
         ([1, 1003, 1501], [ROWS; 3]),
         ([3, 1003, 1501], [ROWS; 3]),
         ([1501, 1003, 5], [ROWS; 3]),
+        ([7, 1003, 1501], [ROWS, COLUMNS, ROWS]),
+        ([21, 30_001, 19], [COLUMNS, ROWS, ROWS]),
+        ([5, 400_003, 3], [ROWS, COLUMNS, SCATTERED]),
     ] {
         assert_same_bits::<f32>(&pools, shape, layouts);
         assert_same_bits::<f64>(&pools, shape, layouts);

@@ -30,7 +30,7 @@ fn check<T: Bits>([rows, cols]: [usize; 2], layouts: [Layout; 2]) {
     let (from, before) = (random::<T>([rows, cols], layouts[0], 1), random::<T>([cols, rows], layouts[1], 2));
     let mut expected = before.clone();
     expected.fill(|i, j| from.at(j, i));
-    for engine in engines() {
+    for engine in engines().chain([tilewright::Engine::new()]) {
         let mut to = before.clone();
         engine.transpose(from.view(), to.view_mut()).unwrap();
         assert!(to.data == expected.data, "{rows}x{cols} in {layouts:?} on {engine:?}");
@@ -65,6 +65,15 @@ proptest! {
 }
 
 #[test]
+fn target_rows_a_power_of_two_apart() {
+    for [rows, cols] in [[128, 128], [131, 1100], [250, 141]] {
+        let layouts = [ROWS, Layout { padding: 256 - rows, ..ROWS }];
+        check::<i32>([rows, cols], layouts);
+        check::<i64>([rows, cols], layouts);
+    }
+}
+
+#[test]
 fn matrices_beyond_the_caches() {
     let reversed = Layout { lines_reversed: true, padding: 1, ..COLUMNS };
     for (shape, layout) in [
@@ -73,6 +82,8 @@ fn matrices_beyond_the_caches() {
         ([7, 150_001], ROWS),
         ([150_001, 7], ROWS),
         ([70, 15_003], reversed),
+        ([21, 100_003], ROWS),
+        ([100_003, 21], ROWS),
     ] {
         check::<i32>(shape, [layout; 2]);
         check::<i64>(shape, [layout; 2]);

@@ -5,7 +5,7 @@
 //! components. The methods lead to functions that aren't generic, so drivers and kernels are compiled only here.
 
 use crate::arch::Scalar;
-use crate::driver::gemm::multiply_small;
+use crate::driver::gemm::{multiply_small, multiply_tiny};
 use crate::kernel::product::Product;
 use crate::kernel::table::HasKernels;
 use crate::plan;
@@ -77,14 +77,22 @@ macro_rules! real_type {
             unsafe fn multiply_raw(engine: &Engine, product: Product<Self>) {
                 #[inline(never)]
                 unsafe fn multiply_planned(engine: &Engine, product: &Product<$float>) {
-                    // SAFETY: the only caller, below, passes a valid and oriented product.
+                    // SAFETY: the only caller, below, passes a valid product.
                     unsafe { run::multiply(engine, product) }
                 }
-                let product = plan::oriented(product);
+                #[inline(never)]
+                unsafe fn multiply_by_tiny_b(engine: &Engine, product: &Product<$float>) {
+                    // SAFETY: an engine's kernels are supported, and the only caller, below, has checked the product.
+                    unsafe { multiply_tiny(engine.kernels(), product) }
+                }
+                let is_by_columns = !product.c.has_dense_rows() && product.c.has_dense_cols();
+                let product = if is_by_columns { product.transposed() } else { product };
                 // SAFETY: an engine's kernels are supported, and `is_small` checks that B and C have dense rows.
                 unsafe {
                     if plan::is_small(&product) {
                         multiply_small(engine.kernels(), product);
+                    } else if plan::has_tiny_b(&product) {
+                        multiply_by_tiny_b(engine, &{ product });
                     } else {
                         multiply_planned(engine, &{ product });
                     }

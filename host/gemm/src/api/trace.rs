@@ -10,7 +10,7 @@ use crate::driver::gemm;
 use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::HasKernels;
 use crate::plan::schedule::BlockSizes;
-use crate::plan::{Buffers, Path, Planner, Scratch};
+use crate::plan::{Buffers, CacheSizes, Path, Planner, Scratch, has_tiny_b, is_small, piece_length};
 use crate::runtime::engine::Engine;
 use crate::view::raw::RawMatrix;
 
@@ -21,6 +21,7 @@ pub enum Array {
     A,
     B,
     C,
+    /// This also holds any copy of C, and any partial sum.
     PackedA,
     PackedB,
 }
@@ -43,6 +44,7 @@ pub struct Trace {
     shape: Shape,
     /// The number of unused elements after each row.
     pad: usize,
+    is_transposed: bool,
     path: Path,
     buffers: Buffers<usize>,
     /// The cache blocks and the register tile that the product uses.
@@ -53,16 +55,34 @@ pub struct Trace {
 impl Trace {
     /// Plans the product for `T`, which is `f32` or `f64`.
     pub fn new<T: HasKernels>(engine: Engine, shape: Shape, pad: usize) -> Self {
-        let (planner, product) = (engine.planner::<T>(), product::<T>(shape, pad, [0; 5]));
-        let path = planner.path(&product, Scratch::Heap);
+        Self::for_caches::<T>(engine, engine.planner::<T>().caches, shape, pad)
+    }
+
+    /// Plans the product as it would be planned on a machine with these caches.
+    pub fn for_caches<T: HasKernels>(engine: Engine, caches: CacheSizes, shape: Shape, pad: usize) -> Self {
+        let (planner, product) = (Planner { caches, ..engine.planner::<T>() }, product::<T>(shape, pad, [0; 5]));
+        let method =
+            (!is_small(&product) && !has_tiny_b(&product) && !product.only_scales_c()).then(|| engine.method(&product));
+        let is_transposed = method.is_some_and(|method| method.is_transposed);
+        let turned = if is_transposed { product.transposed() } else { product };
+        let path = method.map_or(Path::Direct, |method| planner.path(method.kernel, &turned, Scratch::Heap));
         let unlimited = BlockSizes { rows: usize::MAX, inner: usize::MAX, cols: usize::MAX };
         let schedule = match path {
-            Path::Blocked(schedule) => schedule,
+            Path::Blocked(schedule) if !is_transposed => schedule,
             _ => Planner { blocks: Some(unlimited), ..planner }.schedule(&product),
         };
         let blocking =
             Blocking { blocks: schedule.blocks, tile_rows: schedule.tile.rows, tile_cols: schedule.tile.cols() };
-        Self { engine, shape, pad, path, buffers: path.buffer_lengths(&product), blocking, run: Self::run_as::<T> }
+        Self {
+            engine,
+            shape,
+            pad,
+            is_transposed,
+            path,
+            buffers: path.buffer_lengths(&turned),
+            blocking,
+            run: Self::run_as::<T>,
+        }
     }
 
     /// The number of elements in an array, which is zero for a buffer that this product doesn't use.
@@ -72,7 +92,7 @@ impl Trace {
             Array::A => rows * (inner + self.pad),
             Array::B => inner * (cols + self.pad),
             Array::C => rows * (cols + self.pad),
-            Array::PackedA => self.buffers.a,
+            Array::PackedA => self.buffers.a + self.buffers.c + piece_length(self.shape).map_or(0, |_| rows * cols),
             Array::PackedB => self.buffers.b,
         }
     }
@@ -86,11 +106,18 @@ impl Trace {
     fn run_as<T: HasKernels>(&self, corner: Shape, starts: [usize; 5]) {
         let whole = product::<T>(self.shape, self.pad, starts);
         let part = whole.k_range(0..corner.inner).part(0..corner.rows, 0..corner.cols);
-        let [.., a, b] = starts.map(address);
-        if !part.only_scales_c() {
-            let kernels = T::kernels(self.engine.isa().backends().traced);
-            // SAFETY: traced kernels use no special instructions, and never dereference an operand or a buffer.
-            unsafe { gemm::run(kernels, self.path, &part, Buffers { a, b, c: b }) }
+        let part = if self.is_transposed { part.transposed() } else { part };
+        let (kernels, [.., a, b]) = (T::kernels(self.engine.isa().backends().traced), starts.map(address::<T>));
+        let buffers = Buffers { a, b, c: a.wrapping_add(self.buffers.a) };
+        // SAFETY: traced kernels use no special instructions, and never dereference an operand or a buffer.
+        let multiply = |product: &Product<T>| unsafe { gemm::run(kernels, &self.path, product, buffers) };
+        match piece_length(self.shape).filter(|&length| length < corner.inner) {
+            _ if part.only_scales_c() => {}
+            // SAFETY: as above.
+            Some(length) => unsafe {
+                gemm::sum_pieces(kernels, &part, length, buffers.c.wrapping_add(self.buffers.c), multiply)
+            },
+            None => multiply(&part),
         }
     }
 }
@@ -99,7 +126,6 @@ fn address<T>(element: usize) -> *mut T {
     without_provenance_mut(element.wrapping_mul(size_of::<T>()))
 }
 
-/// Row-major operands are already oriented as the kernels want them.
 fn product<T: HasKernels>(Shape { rows, inner, cols }: Shape, pad: usize, [a, b, c, ..]: [usize; 5]) -> Product<T> {
     let matrix = |start, rows, cols| RawMatrix::row_major(address(start), rows, cols, cols + pad);
     let (a, b, c) = (matrix(a, rows, inner), matrix(b, inner, cols), matrix(c, rows, cols));

@@ -2,7 +2,7 @@
 
 use core::arch::x86_64::*;
 
-use super::{Vector, enabled_by, methods};
+use super::{Padding, Vector, enabled_by, methods};
 
 pub(crate) type F32 = __m256;
 pub(crate) type F64 = __m256d;
@@ -20,6 +20,11 @@ impl Words {
         fn first(count: usize) -> Self = {
             let bits = _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
             Self { bits, count }
+        };
+        // A word of all ones is a quiet NaN, and so are two of them.
+        fn pad(self, vector: __m256, padding: Padding) -> __m256 = match padding {
+            Padding::Zero => vector,
+            Padding::Nan => _mm256_or_ps(vector, _mm256_castsi256_ps(_mm256_xor_si256(self.bits, _mm256_set1_epi32(-1)))),
         };
         fn store(self, vector: __m256, mut to: *mut f32) = {
             if self.count == 8 {
@@ -46,13 +51,13 @@ macro_rules! accumulate_by {
     ($instruction:literal) => {
         #[inline]
         #[target_feature(enable = "avx,fma")]
-        unsafe fn accumulate(mut self, a: Self::Element, b: Self) -> Self {
+        unsafe fn accumulate(mut self, a: Self, b: Self) -> Self {
             // SAFETY: it is one multiply-add in registers.
             unsafe {
                 core::arch::asm!(
                     concat!($instruction, " {}, {}, {}"),
                     inout(ymm_reg) self,
-                    in(ymm_reg) Self::splat(a),
+                    in(ymm_reg) a,
                     in(ymm_reg) b,
                     options(nostack),
                 );
@@ -77,15 +82,18 @@ impl Vector for F32 {
         fn store(self, to: *mut f32) = _mm256_storeu_ps(to, self);
         fn stream(self, to: *mut f32) = _mm256_stream_ps(to, self);
         fn mask(lanes: usize) -> Words = Words::first(lanes);
-        fn load_masked(from: *const f32, mask: Words) -> Self = _mm256_maskload_ps(from, mask.bits);
+        fn load_masked(from: *const f32, mask: Words, padding: Padding) -> Self =
+            mask.pad(_mm256_maskload_ps(from, mask.bits), padding);
         fn store_masked(self, to: *mut f32, mask: Words) = mask.store(self, to);
         fn add(self, other: Self) -> Self = _mm256_add_ps(self, other);
         fn mul(self, other: Self) -> Self = _mm256_mul_ps(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_ps(self, factor, addend);
-        fn sum(self) -> f32 = {
-            let four = _mm_add_ps(_mm256_castps256_ps128(self), _mm256_extractf128_ps::<1>(self));
-            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
-            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        // `hadd` would be shorter, but it takes more micro-operations than the shuffles that it stands for.
+        fn sums([a, b, c, d]: [Self; 4]) -> [f32; 4] = {
+            let ab = _mm256_unpacklo_ps(a, b).add(_mm256_unpackhi_ps(a, b));
+            let cd = _mm256_unpacklo_ps(c, d).add(_mm256_unpackhi_ps(c, d));
+            let halves = _mm256_shuffle_ps::<0x44>(ab, cd).add(_mm256_shuffle_ps::<0xee>(ab, cd));
+            core::mem::transmute::<__m128, [f32; 4]>(_mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps::<1>(halves)))
         };
         // Loading half rows lets the load ports do the shuffles that would cross a register's halves.
         fn load_columns(from: *const f32, stride: isize) -> [Self; 8] = {
@@ -123,14 +131,16 @@ impl Vector for F64 {
         fn store(self, to: *mut f64) = _mm256_storeu_pd(to, self);
         fn stream(self, to: *mut f64) = _mm256_stream_pd(to, self);
         fn mask(lanes: usize) -> Words = Words::first(2 * lanes);
-        fn load_masked(from: *const f64, mask: Words) -> Self = _mm256_maskload_pd(from, mask.bits);
+        fn load_masked(from: *const f64, mask: Words, padding: Padding) -> Self =
+            _mm256_castps_pd(F32::load_masked(from.cast(), mask, padding));
         fn store_masked(self, to: *mut f64, mask: Words) = mask.store(_mm256_castpd_ps(self), to.cast());
         fn add(self, other: Self) -> Self = _mm256_add_pd(self, other);
         fn mul(self, other: Self) -> Self = _mm256_mul_pd(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_pd(self, factor, addend);
-        fn sum(self) -> f64 = {
-            let two = _mm_add_pd(_mm256_castpd256_pd128(self), _mm256_extractf128_pd::<1>(self));
-            _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
+        fn sums([a, b, c, d]: [Self; 4]) -> [f64; 4] = {
+            let ab = _mm256_unpacklo_pd(a, b).add(_mm256_unpackhi_pd(a, b));
+            let cd = _mm256_unpacklo_pd(c, d).add(_mm256_unpackhi_pd(c, d));
+            core::mem::transmute::<Self, [f64; 4]>(_mm256_blend_pd::<0b1100>(ab, cd).add(_mm256_permute2f128_pd::<0x21>(ab, cd)))
         };
         fn load_columns(from: *const f64, stride: isize) -> [Self; 4] = {
             let mut columns = [Self::zero(); 4];

@@ -2,7 +2,7 @@
 
 use core::arch::x86_64::*;
 
-use super::{Vector, avx2, enabled_by, methods};
+use super::{Padding, Vector, avx2, enabled_by, methods};
 
 pub(crate) type F32 = __m512;
 pub(crate) type F64 = __m512d;
@@ -12,8 +12,14 @@ trait Join: Vector {
     type Half: Vector<Element = Self::Element>;
 
     unsafe fn join(low: Self::Half, high: Self::Half) -> Self;
+    unsafe fn halves(self) -> [Self::Half; 2];
 
     methods! {
+        fn sum_of_halves(self) -> Self::Half = self.halves()[0].add(self.halves()[1]);
+        fn sums_by_halves(four: [Self; 4]) -> [Self::Element; 4] = {
+            let [a, b, c, d] = four;
+            Self::Half::sums([a.sum_of_halves(), b.sum_of_halves(), c.sum_of_halves(), d.sum_of_halves()])
+        };
         // Transposes each quarter of the block with the AVX2 code, and joins the halves.
         fn fill_columns(columns: &mut [Self], from: *const Self::Element, stride: isize) = {
             let half = Self::Half::LANES;
@@ -34,6 +40,7 @@ impl Join for F32 {
     methods! {
         fn join(low: __m256, high: __m256) -> Self =
             _mm512_castpd_ps(F64::join(_mm256_castps_pd(low), _mm256_castps_pd(high)));
+            fn halves(self) -> [__m256; 2] = [_mm512_castps512_ps256(self), _mm256_castpd_ps(_mm512_castps_pd(self).halves()[1])];
     }
 }
 
@@ -42,6 +49,7 @@ impl Join for F64 {
 
     methods! {
         fn join(low: __m256d, high: __m256d) -> Self = _mm512_insertf64x4::<1>(_mm512_castpd256_pd512(low), high);
+        fn halves(self) -> [__m256d; 2] = [_mm512_castpd512_pd256(self), _mm512_extractf64x4_pd::<1>(self)];
     }
 }
 
@@ -59,12 +67,13 @@ impl Vector for F32 {
         fn store(self, to: *mut f32) = _mm512_storeu_ps(to, self);
         fn stream(self, to: *mut f32) = _mm512_stream_ps(to, self);
         fn mask(lanes: usize) -> __mmask16 = __mmask16::MAX >> (16 - lanes);
-        fn load_masked(from: *const f32, mask: __mmask16) -> Self = _mm512_maskz_loadu_ps(mask, from);
+        fn load_masked(from: *const f32, mask: __mmask16, padding: Padding) -> Self =
+            _mm512_mask_loadu_ps(Self::splat(padding.value()), mask, from);
         fn store_masked(self, to: *mut f32, mask: __mmask16) = _mm512_mask_storeu_ps(to, mask, self);
         fn add(self, other: Self) -> Self = _mm512_add_ps(self, other);
         fn mul(self, other: Self) -> Self = _mm512_mul_ps(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_ps(self, factor, addend);
-        fn sum(self) -> f32 = _mm512_reduce_add_ps(self);
+        fn sums(four: [Self; 4]) -> [f32; 4] = Self::sums_by_halves(four);
         fn load_columns(from: *const f32, stride: isize) -> [Self; 16] = {
             let mut columns = [Self::zero(); 16];
             Self::fill_columns(&mut columns, from, stride);
@@ -87,12 +96,13 @@ impl Vector for F64 {
         fn store(self, to: *mut f64) = _mm512_storeu_pd(to, self);
         fn stream(self, to: *mut f64) = _mm512_stream_pd(to, self);
         fn mask(lanes: usize) -> __mmask8 = __mmask8::MAX >> (8 - lanes);
-        fn load_masked(from: *const f64, mask: __mmask8) -> Self = _mm512_maskz_loadu_pd(mask, from);
+        fn load_masked(from: *const f64, mask: __mmask8, padding: Padding) -> Self =
+            _mm512_mask_loadu_pd(Self::splat(padding.value()), mask, from);
         fn store_masked(self, to: *mut f64, mask: __mmask8) = _mm512_mask_storeu_pd(to, mask, self);
         fn add(self, other: Self) -> Self = _mm512_add_pd(self, other);
         fn mul(self, other: Self) -> Self = _mm512_mul_pd(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_pd(self, factor, addend);
-        fn sum(self) -> f64 = _mm512_reduce_add_pd(self);
+        fn sums(four: [Self; 4]) -> [f64; 4] = Self::sums_by_halves(four);
         fn load_columns(from: *const f64, stride: isize) -> [Self; 8] = {
             let mut columns = [Self::zero(); 8];
             Self::fill_columns(&mut columns, from, stride);

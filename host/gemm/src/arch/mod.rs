@@ -27,16 +27,36 @@ pub trait Scalar: Copy + PartialEq + Add<Output = Self> + Mul<Output = Self> + S
     const ZERO: Self;
     /// The multiplicative identity.
     const ONE: Self;
+    /// A quiet NaN, on which no arithmetic raises an exception.
+    const NAN: Self;
 }
 
 impl Scalar for f32 {
     const ZERO: Self = 0.0;
     const ONE: Self = 1.0;
+    const NAN: Self = Self::NAN;
 }
 
 impl Scalar for f64 {
     const ZERO: Self = 0.0;
     const ONE: Self = 1.0;
+    const NAN: Self = Self::NAN;
+}
+
+/// What a masked load puts into the lanes that it doesn't read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Padding {
+    /// This is for lanes that will be multiplied by other padding, and added to the real ones.
+    Zero,
+    /// This is for lanes that will be thrown away. A zero there would raise an exception if it met an infinity.
+    Nan,
+}
+
+impl Padding {
+    #[inline(always)]
+    pub(crate) fn value<T: Scalar>(self) -> T {
+        if self == Self::Zero { T::ZERO } else { T::NAN }
+    }
 }
 
 /// A register of `LANES` floats.
@@ -53,6 +73,8 @@ pub(crate) trait Vector: Copy {
     /// An array of `LANES` vectors.
     type Square: Index<usize, Output = Self>;
     const LANES: usize;
+    /// Whether a multiply-add can take a factor from any one lane of a register, with no broadcast.
+    const MULTIPLIES_BY_LANE: bool = false;
 
     /// Runs `job`. If `job` is `#[inline(always)]`, it is compiled with this instruction set enabled.
     unsafe fn enabled<R>(job: impl FnOnce() -> R) -> R;
@@ -63,16 +85,16 @@ pub(crate) trait Vector: Copy {
 
     /// The mask of the first `lanes` lanes, from 1 to `LANES`.
     unsafe fn mask(lanes: usize) -> Self::Mask;
-    /// Reads only the selected lanes, and sets the others to zero.
-    unsafe fn load_masked(from: *const Self::Element, mask: Self::Mask) -> Self;
+    /// Reads only the selected lanes, and sets the others as `padding` says.
+    unsafe fn load_masked(from: *const Self::Element, mask: Self::Mask, padding: Padding) -> Self;
     unsafe fn store_masked(self, to: *mut Self::Element, mask: Self::Mask);
 
     unsafe fn add(self, other: Self) -> Self;
     unsafe fn mul(self, other: Self) -> Self;
     /// `self * factor + addend`, rounded once where the instruction set can.
     unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
-    /// The sum of the lanes, in a fixed order.
-    unsafe fn sum(self) -> Self::Element;
+    /// The sum of the lanes of each vector, all in the same fixed order.
+    unsafe fn sums(four: [Self; 4]) -> [Self::Element; 4];
 
     /// The columns of the `LANES` × `LANES` block at `from`, whose rows are `stride` elements apart.
     unsafe fn load_columns(from: *const Self::Element, stride: isize) -> Self::Square;
@@ -96,9 +118,13 @@ pub(crate) trait Vector: Copy {
 
         /// Loads the selected lanes, or all of them if there is no mask.
         fn load_some(from: *const Self::Element, mask: Option<Self::Mask>) -> Self = match mask {
-            Some(mask) => Self::load_masked(from, mask),
-            None => Self::load(from),
-        };
+            Some(mask) => Self::load_masked(from, mask, Padding::Nan),
+                None => Self::load(from),
+            };
+            fn load_some_or_zero(from: *const Self::Element, mask: Option<Self::Mask>) -> Self = match mask {
+                Some(mask) => Self::load_masked(from, mask, Padding::Zero),
+                None => Self::load(from),
+            };
         fn store_some(self, to: *mut Self::Element, mask: Option<Self::Mask>) = match mask {
             Some(mask) => self.store_masked(to, mask),
             None => self.store(to),
@@ -110,7 +136,10 @@ pub(crate) trait Vector: Copy {
 
         /// Computes `self + a * b`, rounded as by [`Vector::mul_add`]. Where registers are scarce this is inline
         /// assembly, because the compiler would otherwise reorder a tile's multiply-adds until its sums spill.
-        fn accumulate(self, a: Self::Element, b: Self) -> Self = Self::splat(a).mul_add(b, self);
+        fn accumulate(self, a: Self, b: Self) -> Self = a.mul_add(b, self);
+                fn accumulate_scaled(self, a: Self::Element, b: Self) -> Self = self.accumulate(Self::splat(a), b);
+                /// The same, with one lane of `a` as the factor. It is used only if [`Vector::MULTIPLIES_BY_LANE`].
+                fn accumulate_by_lane(self, _a: Self, _lane: usize, _b: Self) -> Self = unreachable!();
     }
 }
 

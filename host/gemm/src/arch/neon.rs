@@ -3,16 +3,34 @@
 use core::arch::aarch64::*;
 use core::arch::asm;
 
-use super::{Vector, enabled_by, methods};
+use super::{Padding, Vector, enabled_by, methods};
 
 pub(crate) type F32 = float32x4_t;
 pub(crate) type F64 = float64x2_t;
+
+/// Computes `sum + a[lane] * b`, where the lane is one of those listed.
+macro_rules! fmla {
+    ($sum:ident, $a:ident, $lane:expr, $b:ident, $vector:literal, $element:literal, [$($index:literal)*]) => {{
+        match $lane {
+            $($index => asm!(
+                concat!("fmla {:v}.", $vector, ", {:v}.", $vector, ", {:v}.", $element, "[", $index, "]"),
+                inout(vreg) $sum,
+                in(vreg) $b,
+                in(vreg) $a,
+                options(nostack),
+            ),)*
+            _ => unreachable!(),
+        }
+        $sum
+    }};
+}
 
 impl Vector for F32 {
     type Element = f32;
     type Mask = usize;
     type Square = [Self; 4];
     const LANES: usize = 4;
+    const MULTIPLIES_BY_LANE: bool = true;
 
     enabled_by!("neon");
 
@@ -21,10 +39,10 @@ impl Vector for F32 {
         fn load(from: *const f32) -> Self = vld1q_f32(from);
         fn store(self, to: *mut f32) = vst1q_f32(to, self);
         fn mask(lanes: usize) -> usize = lanes;
-        fn load_masked(from: *const f32, lanes: usize) -> Self = match lanes {
-            1 => vld1q_lane_f32::<0>(from, Self::zero()),
-            2 => vcombine_f32(vld1_f32(from), vdup_n_f32(0.0)),
-            3 => vld1q_lane_f32::<2>(from.add(2), vcombine_f32(vld1_f32(from), vdup_n_f32(0.0))),
+        fn load_masked(from: *const f32, lanes: usize, padding: Padding) -> Self = match lanes {
+            1 => vld1q_lane_f32::<0>(from, Self::splat(padding.value())),
+            2 => vcombine_f32(vld1_f32(from), vdup_n_f32(padding.value())),
+            3 => vld1q_lane_f32::<2>(from.add(2), vcombine_f32(vld1_f32(from), vdup_n_f32(padding.value()))),
             _ => vld1q_f32(from),
         };
         fn store_masked(self, to: *mut f32, lanes: usize) = match lanes {
@@ -39,11 +57,14 @@ impl Vector for F32 {
         fn add(self, other: Self) -> Self = vaddq_f32(self, other);
         fn mul(self, other: Self) -> Self = vmulq_f32(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = vfmaq_f32(addend, self, factor);
-        fn accumulate(mut self, a: f32, b: Self) -> Self = {
-            asm!("fmla {:v}.4s, {:v}.4s, {:v}.s[0]", inout(vreg) self, in(vreg) b, in(vreg) a, options(nostack));
-            self
-        };
-        fn sum(self) -> f32 = vaddvq_f32(self);
+                fn accumulate(mut self, a: Self, b: Self) -> Self = {
+                    asm!("fmla {:v}.4s, {:v}.4s, {:v}.4s", inout(vreg) self, in(vreg) b, in(vreg) a, options(nostack));
+                    self
+                };
+                fn accumulate_scaled(mut self, a: f32, b: Self) -> Self = fmla!(self, a, 0, b, "4s", "s", [0]);
+                fn accumulate_by_lane(mut self, a: Self, lane: usize, b: Self) -> Self = fmla!(self, a, lane, b, "4s", "s", [0 1 2 3]);
+        fn sums([a, b, c, d]: [Self; 4]) -> [f32; 4] =
+            core::mem::transmute::<Self, [f32; 4]>(vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)));
         fn load_columns(from: *const f32, stride: isize) -> [Self; 4] = {
             let even_rows = vzipq_f32(vld1q_f32(from), vld1q_f32(from.offset(2 * stride)));
             let odd_rows = vzipq_f32(vld1q_f32(from.offset(stride)), vld1q_f32(from.offset(3 * stride)));
@@ -58,6 +79,7 @@ impl Vector for F64 {
     type Mask = usize;
     type Square = [Self; 2];
     const LANES: usize = 2;
+    const MULTIPLIES_BY_LANE: bool = true;
 
     enabled_by!("neon");
 
@@ -66,18 +88,21 @@ impl Vector for F64 {
         fn load(from: *const f64) -> Self = vld1q_f64(from);
         fn store(self, to: *mut f64) = vst1q_f64(to, self);
         fn mask(lanes: usize) -> usize = lanes;
-        fn load_masked(from: *const f64, lanes: usize) -> Self =
-            if lanes == 1 { vld1q_lane_f64::<0>(from, Self::zero()) } else { vld1q_f64(from) };
+        fn load_masked(from: *const f64, lanes: usize, padding: Padding) -> Self =
+            if lanes == 1 { vld1q_lane_f64::<0>(from, Self::splat(padding.value())) } else { vld1q_f64(from) };
         fn store_masked(self, to: *mut f64, lanes: usize) =
             if lanes == 1 { vst1q_lane_f64::<0>(to, self) } else { vst1q_f64(to, self) };
         fn add(self, other: Self) -> Self = vaddq_f64(self, other);
         fn mul(self, other: Self) -> Self = vmulq_f64(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = vfmaq_f64(addend, self, factor);
-        fn accumulate(mut self, a: f64, b: Self) -> Self = {
-            asm!("fmla {:v}.2d, {:v}.2d, {:v}.d[0]", inout(vreg) self, in(vreg) b, in(vreg) a, options(nostack));
-            self
-        };
-        fn sum(self) -> f64 = vaddvq_f64(self);
+                fn accumulate(mut self, a: Self, b: Self) -> Self = {
+                    asm!("fmla {:v}.2d, {:v}.2d, {:v}.2d", inout(vreg) self, in(vreg) b, in(vreg) a, options(nostack));
+                    self
+                };
+                fn accumulate_scaled(mut self, a: f64, b: Self) -> Self = fmla!(self, a, 0, b, "2d", "d", [0]);
+                fn accumulate_by_lane(mut self, a: Self, lane: usize, b: Self) -> Self = fmla!(self, a, lane, b, "2d", "d", [0 1]);
+        fn sums([a, b, c, d]: [Self; 4]) -> [f64; 4] =
+            core::mem::transmute::<[Self; 2], [f64; 4]>([vpaddq_f64(a, b), vpaddq_f64(c, d)]);
         fn load_columns(from: *const f64, stride: isize) -> [Self; 2] = {
             let (upper, lower) = (vld1q_f64(from), vld1q_f64(from.offset(stride)));
             [vzip1q_f64(upper, lower), vzip2q_f64(upper, lower)]

@@ -2,7 +2,7 @@
 
 use core::array::from_fn;
 
-use super::{Scalar, Vector, enabled_by, methods};
+use super::{Padding, Scalar, Vector, enabled_by, methods};
 
 pub(crate) type F32 = [f32; 4];
 pub(crate) type F64 = [f64; 2];
@@ -20,8 +20,8 @@ impl<T: Scalar, const N: usize> Vector for [T; N] {
         fn load(from: *const T) -> Self = from.cast::<Self>().read();
         fn store(self, to: *mut T) = to.cast::<Self>().write(self);
         fn mask(lanes: usize) -> usize = lanes;
-        fn load_masked(from: *const T, lanes: usize) -> Self =
-            from_fn(|lane| if lane < lanes { *from.add(lane) } else { T::ZERO });
+        fn load_masked(from: *const T, lanes: usize, padding: Padding) -> Self =
+            from_fn(|lane| if lane < lanes { *from.add(lane) } else { padding.value() });
         fn store_masked(self, to: *mut T, lanes: usize) = for (lane, value) in self.into_iter().enumerate() {
             if lane < lanes {
                 to.add(lane).write(value);
@@ -30,7 +30,7 @@ impl<T: Scalar, const N: usize> Vector for [T; N] {
         fn add(self, other: Self) -> Self = from_fn(|lane| self[lane] + other[lane]);
         fn mul(self, other: Self) -> Self = from_fn(|lane| self[lane] * other[lane]);
         fn mul_add(self, factor: Self, addend: Self) -> Self = self.mul(factor).add(addend);
-        fn sum(self) -> T = self.into_iter().fold(T::ZERO, |sum, value| sum + value);
+        fn sums(four: [Self; 4]) -> [T; 4] = four.map(|vector| vector[1..].iter().fold(vector[0], |sum, &value| sum + value));
         fn load_columns(from: *const T, stride: isize) -> [Self; N] =
             from_fn(|j| from_fn(|i| *from.offset(i as isize * stride).add(j)));
     }

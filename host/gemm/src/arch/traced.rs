@@ -6,7 +6,7 @@
 use core::cell::Cell;
 use core::marker::PhantomData;
 
-use super::{Scalar, Vector, enabled_by};
+use super::{Padding, Scalar, Vector, enabled_by};
 
 /// Whether memory is read or written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,11 +56,11 @@ fn report(direction: Direction, first: usize, length: usize) {
     }
 }
 
-/// Stands for a register of `LANES` elements of `T`.
+/// Stands for a register of `LANES` elements of `T`, in an instruction set that can multiply `BY_LANE` or can't.
 #[derive(Clone, Copy)]
-pub(crate) struct Traced<T, const LANES: usize>(PhantomData<T>);
+pub(crate) struct Traced<T, const LANES: usize, const BY_LANE: bool>(PhantomData<T>);
 
-impl<T, const LANES: usize> Traced<T, LANES> {
+impl<T, const LANES: usize, const BY_LANE: bool> Traced<T, LANES, BY_LANE> {
     #[inline(always)]
     fn access(direction: Direction, address: *const T, length: usize) -> Self {
         report(direction, address.addr() / size_of::<T>(), length);
@@ -68,32 +68,34 @@ impl<T, const LANES: usize> Traced<T, LANES> {
     }
 }
 
-impl<T: Scalar, const LANES: usize> Vector for Traced<T, LANES> {
+impl<T: Scalar, const LANES: usize, const BY_LANE: bool> Vector for Traced<T, LANES, BY_LANE> {
     type Element = T;
     type Mask = usize;
     type Square = [Self; LANES];
     const LANES: usize = LANES;
+    const MULTIPLIES_BY_LANE: bool = BY_LANE;
 
     enabled_by!();
 
     super::methods! {
         fn splat(_: T) -> Self = Self(PhantomData);
-        fn load(from: *const T) -> Self = Self::load_masked(from, LANES);
+        fn load(from: *const T) -> Self = Self::access(Direction::Load, from, LANES);
         fn store(self, to: *mut T) = self.store_masked(to, LANES);
         fn mask(lanes: usize) -> usize = lanes;
-        fn load_masked(from: *const T, lanes: usize) -> Self = Self::access(Direction::Load, from, lanes);
+        fn load_masked(from: *const T, lanes: usize, _: Padding) -> Self = Self::access(Direction::Load, from, lanes);
         fn store_masked(self, to: *mut T, lanes: usize) = _ = Self::access(Direction::Store, to, lanes);
         fn add(self, _: Self) -> Self = self;
         fn mul(self, _: Self) -> Self = self;
         fn mul_add(self, _: Self, _: Self) -> Self = self;
-        fn sum(self) -> T = T::ZERO;
+                fn accumulate_by_lane(self, _: Self, _: usize, _: Self) -> Self = self;
+                fn sums(_: [Self; 4]) -> [T; 4] = [T::ZERO; 4];
         fn load_columns(from: *const T, stride: isize) -> [Self; LANES] =
             core::array::from_fn(|row| Self::load(from.wrapping_offset(row as isize * stride)));
-        fn read(from: *const T) -> T = Self::load_masked(from, 1).sum();
+        fn read(from: *const T) -> T = Self::sums([Self::access(Direction::Load, from, 1); 4])[0];
         fn write(to: *mut T, _: T) = Self::zero().store_masked(to, 1);
         fn copy(from: *const T, to: *mut T, length: usize) = for start in (0..length).step_by(LANES) {
             let lanes = LANES.min(length - start);
-            Self::load_masked(from.wrapping_add(start), lanes).store_masked(to.wrapping_add(start), lanes);
+            Self::access(Direction::Load, from.wrapping_add(start), lanes).store_masked(to.wrapping_add(start), lanes);
         };
     }
 

@@ -19,15 +19,19 @@
 //! `beta` applies only to the first block of k, and later blocks add to C. Unlike in BLIS, A is usually read where it
 //! is, because the kernel broadcasts single entries of A and so doesn't need them side by side.
 
-use crate::arch::Scalar;
+use core::mem::MaybeUninit;
+use core::ops::Range;
+
+use crate::arch::{Scalar, line_length, opaque};
 use crate::kernel::copy::along_rows;
+use crate::kernel::dot::DotColumn;
 use crate::kernel::lookahead::Lookahead;
 use crate::kernel::pack::Panels;
-use crate::kernel::product::Product;
+use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::Kernels;
 use crate::kernel::tile::{K_UNROLL, TileRow};
-use crate::plan::schedule::{Block, Prefetch, Schedule, Source, Tile};
-use crate::plan::{Buffers, Path};
+use crate::plan::schedule::{Block, DotSchedule, Prefetch, Schedule, Source, Tile};
+use crate::plan::{Buffers, Path, TINY_ENTRIES};
 use crate::view::raw::{RawMatrix, pieces};
 
 /// Computes `product` along `path`.
@@ -36,18 +40,19 @@ use crate::view::raw::{RawMatrix, pieces};
 ///
 /// The processor must support `kernels`. The product must be valid, and must be the one that `path` was planned for
 /// or a part of it. Each buffer must be writable for the length that [`Path::buffer_lengths`] gives.
-pub(crate) unsafe fn run<T: Scalar>(kernels: &Kernels<T>, path: Path, product: &Product<T>, buffers: Buffers<*mut T>) {
+#[inline(always)]
+pub(crate) unsafe fn run<T: Scalar>(kernels: &Kernels<T>, path: &Path, product: &Product<T>, buffers: Buffers<*mut T>) {
     // SAFETY: the planner chooses a path only if the operands have the layout that it needs.
     unsafe {
-        match path {
-            Path::Small => multiply_small(kernels, *product),
-            Path::Dots { chunk } => multiply_by_dots(kernels, chunk, product, buffers.b),
+        match *path {
+            Path::Direct => multiply_directly(kernels, product, buffers),
+            Path::Dots(schedule) => multiply_by_dots(kernels, schedule, product, buffers.b),
             Path::Axpys { chunk } => {
                 pieces(product.c.cols, chunk).for_each(|cols| (kernels.axpys)(&product.part(0..1, cols)))
             }
             Path::Blocked(schedule) => multiply_blocks(kernels, schedule, product, buffers),
-            Path::BlockedViaDenseC { schedule, side } => {
-                multiply_via_dense_c(kernels, schedule, side, product, buffers)
+            Path::BlockedViaDenseC { schedule, rows, cols } => {
+                multiply_via_dense_c(kernels, schedule, [rows, cols], product, buffers)
             }
         }
     }
@@ -66,11 +71,62 @@ pub(crate) unsafe fn multiply_small<T: Scalar>(kernels: &Kernels<T>, Product { a
     unsafe { multiply_tile_rows(kernels, tile, TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None }) }
 }
 
+/// Runs the kernel on a dense copy of a tiny B.
+///
+/// # Safety
+///
+/// The processor must support `kernels`, and the product must be valid and pass [`has_tiny_b`](crate::plan::has_tiny_b).
+#[inline(always)]
+pub(crate) unsafe fn multiply_tiny<T: Scalar>(kernels: &Kernels<T>, product @ Product { b, .. }: &Product<T>) {
+    let mut buffer = MaybeUninit::<[T; TINY_ENTRIES]>::uninit();
+    let dense = RawMatrix::row_major(buffer.as_mut_ptr().cast::<T>(), b.rows, b.cols, b.cols);
+    // SAFETY: B fits the buffer, which is filled before it is read.
+    unsafe {
+        let mut target = dense.origin;
+        for row in 0..b.rows {
+            let mut source = b.at(row, 0);
+            for _ in 0..b.cols {
+                target.write(source.read());
+                // Vectorising or unrolling so short a loop would only slow it down.
+                (source, target) = (opaque(source.wrapping_offset(b.col_stride)), target.add(1));
+            }
+        }
+        multiply_small(kernels, Product { b: dense, ..*product });
+    }
+}
+
+/// Runs the kernel with no blocking, on copies of B and C if their rows aren't dense.
+///
+/// # Safety
+///
+/// As for [`run`], with the path [`Path::Direct`].
+#[inline(never)]
+unsafe fn multiply_directly<T: Scalar>(kernels: &Kernels<T>, product: &Product<T>, buffers: Buffers<*mut T>) {
+    let dense = |it: RawMatrix<T>, buffer| {
+        if it.has_dense_rows() { it } else { RawMatrix::row_major(buffer, it.rows, it.cols, it.cols) }
+    };
+    let (b, c) = (dense(product.b, buffers.b), dense(product.c, buffers.c));
+    // SAFETY: each copy fits its buffer, and is filled before it is read.
+    unsafe {
+        if !product.b.has_dense_rows() {
+            (kernels.copy_block)(product.b, b);
+        }
+        if !product.c.has_dense_rows() && product.beta != T::ZERO {
+            (kernels.copy_block)(product.c, c);
+        }
+        multiply_small(kernels, Product { b, c, ..*product });
+        if !product.c.has_dense_rows() {
+            (kernels.copy_block)(c, product.c);
+        }
+    }
+}
+
 /// The loops over cache blocks.
 ///
 /// # Safety
 ///
 /// As for [`run`], and C must have dense rows.
+#[inline(never)]
 unsafe fn multiply_blocks<T: Scalar>(
     kernels: &Kernels<T>,
     schedule: Schedule,
@@ -102,19 +158,20 @@ unsafe fn multiply_blocks<T: Scalar>(
     }
 }
 
-/// Prepares to prefetch an operand of `next`, at a pace that finishes when `block` has been multiplied.
+/// Prepares to prefetch operands of `next`, at a pace that finishes when `block` has been multiplied.
 fn look_ahead<T: Scalar>(
     Schedule { tile, prefetch, .. }: Schedule,
     block: &Block,
     next: Product<T>,
 ) -> Option<Lookahead> {
-    let operand = match prefetch {
+    let ahead = match prefetch {
         Prefetch::Nothing => return None,
-        Prefetch::NextA => next.a,
-        Prefetch::NextB => next.b,
+        Prefetch::NextA => Lookahead::new(next.a)?,
+        Prefetch::NextB => Lookahead::new(next.b)?,
+        Prefetch::Both => Lookahead::new(next.a)?.then(Lookahead::new(next.b)?),
     };
     let tiles = block.rows.len().div_ceil(tile.rows) * block.cols.len().div_ceil(tile.cols());
-    Some(Lookahead::new(operand)?.spread_over(tiles * (block.inner.len() / K_UNROLL)))
+    Some(ahead.spread_over(tiles * (block.inner.len() / K_UNROLL)))
 }
 
 /// Computes all the rows of a block, MR rows at a time.
@@ -124,12 +181,11 @@ fn look_ahead<T: Scalar>(
 /// The processor must support `kernels`, and `block` must be a valid product whose panels are as wide as `tile`.
 #[inline(always)]
 unsafe fn multiply_tile_rows<T: Scalar>(kernels: &Kernels<T>, tile: Tile, mut block: TileRow<T>) {
-    let (a, b, c, by_height) = (block.a, block.b, block.c, kernels.widths[tile.vectors - 1].by_height);
-    for rows in tile.row_ranges(c.rows) {
-        (block.a.origin, block.b.origin, block.c.origin) = (a.at(rows.start, 0), b.origin, c.at(rows.start, 0));
-        block.c.cols = c.cols;
-        // SAFETY: this kernel computes exactly `rows.len()` rows, from the origins that were just set.
-        unsafe { by_height[rows.len() - 1](&mut block) }
+    let by_height = kernels.widths[tile.vectors - 1].by_height;
+    for run in tile.runs(block.c.rows) {
+        block.c.rows = run.rows;
+        // SAFETY: the runs add up to the block's rows, and the kernel leaves A and C at the start of the next run.
+        unsafe { by_height[run.height - 1](&mut block) }
     }
 }
 
@@ -150,20 +206,21 @@ unsafe fn pack_b<T: Scalar>(kernels: &Kernels<T>, tile: Tile, b: RawMatrix<T>, p
     }
 }
 
-/// The kernel writes only dense rows, so any other C is computed in a buffer, `side` × `side` entries at a time.
+/// The kernel writes only dense rows, so any other C is computed in a buffer, `size` rows and columns at a time.
 ///
 /// # Safety
 ///
 /// As for [`run`].
+#[inline(never)]
 unsafe fn multiply_via_dense_c<T: Scalar>(
     kernels: &Kernels<T>,
     schedule: Schedule,
-    side: usize,
+    size: [usize; 2],
     product: &Product<T>,
     buffers: Buffers<*mut T>,
 ) {
-    for rows in pieces(product.c.rows, side) {
-        for cols in pieces(product.c.cols, side) {
+    for rows in pieces(product.c.rows, size[0]) {
+        for cols in pieces(product.c.cols, size[1]) {
             let part = product.part(rows.clone(), cols);
             let c = RawMatrix::row_major(buffers.c, part.c.rows, part.c.cols, part.c.cols);
             // SAFETY: the part fits C's buffer, which is filled first if `beta` makes the kernel read it.
@@ -178,23 +235,96 @@ unsafe fn multiply_via_dense_c<T: Scalar>(
     }
 }
 
-/// Multiplies a matrix by a column, `chunk` steps of k at a time. A strided column is copied to `buffer` first.
+/// The loops around the dot-product kernel. A block of A stays in L1 while it meets each column of tiles of a block of B.
 ///
 /// # Safety
 ///
 /// As for [`run`], with a path of [`Path::Dots`].
-unsafe fn multiply_by_dots<T: Scalar>(kernels: &Kernels<T>, chunk: usize, product: &Product<T>, buffer: *mut T) {
-    for inner in pieces(product.a.cols, chunk) {
-        let mut piece = product.k_range(inner);
-        // SAFETY: the piece lies within A and B, and its part of the column fits the buffer.
-        unsafe {
-            if !product.b.has_dense_cols() {
-                let dense = RawMatrix::row_major(buffer, piece.b.rows, 1, 1);
-                (kernels.copy_block)(piece.b, dense);
-                piece.b = dense;
+#[inline(never)]
+unsafe fn multiply_by_dots<T: Scalar>(
+    kernels: &Kernels<T>,
+    schedule: DotSchedule,
+    product: &Product<T>,
+    buffer: *mut T,
+) {
+    let Shape { rows, inner, cols } = product.shape();
+    for cols in pieces(cols, schedule.cols) {
+        for inner in pieces(inner, schedule.inner) {
+            let mut block = product.k_range(inner).part(0..rows, cols.clone());
+            // SAFETY: the block lies within the operands, and its part of B fits the buffer.
+            unsafe {
+                if !product.b.has_dense_cols() {
+                    let packed =
+                        RawMatrix::row_major(buffer, block.b.cols, block.b.rows, schedule.packed_b_stride::<T>());
+                    (kernels.copy_block)(block.b.transposed(), packed);
+                    block.b = packed.transposed();
+                }
+                for rows in pieces(rows, schedule.rows) {
+                    multiply_dot_columns(kernels, block.part(rows, 0..cols.len()), schedule.prefetches);
+                }
             }
-            (kernels.dots)(&piece);
         }
+    }
+}
+
+/// Computes a block a column of tiles at a time.
+///
+/// # Safety
+///
+/// The processor must support `kernels`. The product must be valid, with dense rows in A and dense columns in B.
+#[inline(always)]
+unsafe fn multiply_dot_columns<T: Scalar>(kernels: &Kernels<T>, block: Product<T>, prefetches: bool) {
+    let (Shape { rows, inner, cols }, widest) = (block.shape(), kernels.dots.len());
+    let (mut column, mut done) = (DotColumn { product: block, ahead: None }, 0);
+    while done < cols {
+        // The last two columns of tiles share their width, so that neither has a single column.
+        let width = if cols - done > widest { widest.min((cols - done).div_ceil(2)) } else { cols - done };
+        let by_height = kernels.dots[width - 1];
+        // A single pass is best served a few lines ahead in long rows. Otherwise the next rows are the ones to fetch.
+        let is_long = inner * size_of::<T>() >= 2048 && cols <= widest;
+        let next_rows = if cols <= widest { 4 * by_height.len() } else { rows };
+        let ahead = if is_long {
+            6 * line_length::<T>() as isize
+        } else {
+            (next_rows as isize).wrapping_mul(block.a.row_stride)
+        };
+        column.ahead = (prefetches && done == 0).then_some(ahead);
+        let Product { a, b, c, .. } = &mut column.product;
+        (a.origin, b.origin, c.origin, c.rows) = (block.a.origin, block.b.at(0, done), block.c.at(0, done), rows);
+        while let left @ 1.. = column.product.c.rows {
+            // SAFETY: the kernel computes whole tiles of `width` columns, and advances past them.
+            unsafe { by_height[left.min(by_height.len()) - 1](&mut column) }
+        }
+        done += width;
+    }
+}
+
+/// The product that sums one piece of a long k into `partial`, which has room for a dense copy of C.
+pub(crate) fn piece_of_sum<T: Scalar>(product: &Product<T>, inner: Range<usize>, partial: *mut T) -> Product<T> {
+    let Shape { rows, cols, .. } = product.shape();
+    Product { beta: T::ZERO, c: RawMatrix::row_major(partial, rows, cols, cols), ..product.k_range(inner) }
+}
+
+/// Computes a product whose sums are [cut into pieces](crate::plan::piece_length), one piece after another. The first
+/// goes straight to C, and each of the others to `partial`, from where it is added.
+///
+/// # Safety
+///
+/// The processor must support `kernels`. The product must be valid, `partial` must have room for C, and `multiply` must
+/// compute the products that it is given.
+pub(crate) unsafe fn sum_pieces<T: Scalar>(
+    kernels: &Kernels<T>,
+    product: &Product<T>,
+    length: usize,
+    partial: *mut T,
+    multiply: impl Fn(&Product<T>),
+) {
+    multiply(&product.k_range(0..length));
+    for inner in pieces(product.a.cols, length).skip(1) {
+        let piece = piece_of_sum(product, inner, partial);
+        multiply(&piece);
+        // SAFETY: the piece has filled `partial`, which has the shape of C.
+        unsafe { (kernels.add_block)(piece.c, product.c) }
     }
 }
 

@@ -21,59 +21,78 @@ pub(crate) unsafe fn copy_direct<T: Scalar>(kernels: &Kernels<T>, from: RawMatri
     }
 }
 
-/// The buffer through which [`copy_staged`] moves each block. A block is read in runs of 8 cache lines and written in
-/// runs of 16. Shorter runs slow the memory down, and with longer ones the block outgrows L2.
+/// How [`copy_staged`] cuts a transpose up. A block is read and written in runs of 16 cache lines: shorter runs slow the
+/// memory down, and with longer ones the block outgrows L2. It passes through a buffer in L1, a strip of rows at a time.
 pub(crate) struct Stage {
     rows: usize,
     cols: usize,
-    /// One line more than `cols`, so that each row of a [`Band`] can extend to its next line boundary.
+    strip_rows: usize,
+    /// One line more than `cols`, so that each row of a [`Band`] can extend to its next line boundary. But short rows
+    /// that follow one another in the target do so here too, and are written as one.
     stride: usize,
 }
 
 impl Stage {
-    pub(crate) const fn of<T>() -> Self {
-        let line = line_length::<T>();
-        Self { rows: 8 * line, cols: 16 * line, stride: 17 * line }
+    /// The stage for a copy, if it is a transpose that can be written in runs long enough to be worth it.
+    pub(crate) fn for_copy<T: Copy>(from: RawMatrix<T>, to: RawMatrix<T>) -> Option<Self> {
+        let (line, run) = (line_length::<T>(), 16 * line_length::<T>());
+        // The hardware follows a few rows of the target well enough by itself.
+        if !from.has_dense_cols() || from.has_dense_rows() || !to.has_dense_rows() || to.rows < 8 {
+            None
+        } else if to.cols <= run && to.row_stride == to.cols as isize {
+            let rows = (8 * run / to.cols).max(8 * line).next_multiple_of(line);
+            Some(Self { rows, cols: to.cols, strip_rows: rows, stride: to.cols })
+        } else {
+            (to.cols >= 4 * line).then_some(Self { rows: run, cols: run, strip_rows: line, stride: run + line })
+        }
     }
 
     /// The number of elements in the buffer.
     pub(crate) const fn length(&self) -> usize {
-        self.rows * self.stride
+        self.strip_rows * self.stride
     }
 
-    /// Whether the copy is a transpose with runs long enough to be worth staging.
-    pub(crate) fn suits<T: Copy>(from: RawMatrix<T>, to: RawMatrix<T>) -> bool {
-        from.has_dense_cols() && to.has_dense_rows() && to.rows.min(to.cols) >= 4 * line_length::<T>()
+    /// The band that writes `cols` of `target` from the buffer.
+    fn band<T: Copy>(&self, staged: RawMatrix<T>, target: RawMatrix<T>, cols: Range<usize>) -> Band<T> {
+        let joined = |it: RawMatrix<T>| RawMatrix::row_major(it.origin, 1, it.rows * it.cols, 0);
+        if self.stride == self.cols {
+            Band { from: joined(staged), to: joined(target), cols: 0..target.rows * target.cols }
+        } else {
+            Band { from: staged, to: target, cols }
+        }
     }
 }
 
-/// Transposes each block into a stage, and streams it out from there in whole cache lines, whatever the strides.
+/// Transposes each block into a buffer, and streams it out from there in whole cache lines, whatever the strides.
 /// While one block is written, the next is prefetched.
 ///
 /// # Safety
 ///
-/// As for [`copy_direct`]. The target must have dense rows, and `scratch` must have room for a [`Stage`].
+/// As for [`copy_direct`]. `stage` must be the one for this copy, and `scratch` must have room for it.
 pub(crate) unsafe fn copy_staged<T: Scalar>(
     kernels: &Kernels<T>,
     from: RawMatrix<T>,
     to: RawMatrix<T>,
+    stage: &Stage,
     scratch: *mut T,
 ) {
-    let stage = Stage::of::<T>();
-    let source_of = |(rows, cols): &(Range<usize>, Range<usize>)| {
-        from.block(rows.clone(), cols.start..to.cols.min(cols.start + stage.stride))
+    let source_of = |(rows, cols): (Range<usize>, Range<usize>)| {
+        from.block(rows, cols.start..to.cols.min(cols.start + stage.stride))
     };
     let bands = pieces(to.cols, stage.cols);
     let mut blocks =
         bands.flat_map(|cols| pieces(to.rows, stage.rows).map(move |rows| (rows, cols.clone()))).peekable();
-    while let Some(block) = blocks.next() {
-        let (source, (rows, cols)) = (source_of(&block), block);
-        let staged = RawMatrix::row_major(scratch, source.rows, source.cols, stage.stride);
-        let ahead = blocks.peek().and_then(|next| Lookahead::new(source_of(next)));
-        // SAFETY: the blocks lie within the matrices, and fit the stage.
-        unsafe {
-            (kernels.copy_block)(source, staged);
-            (kernels.stream_band)(Band { from: staged, to: to.block(rows, 0..to.cols), cols }, ahead);
+    while let Some((rows, cols)) = blocks.next() {
+        let mut ahead = blocks.peek().and_then(|next| Lookahead::new(source_of(next.clone())));
+        for strip in pieces(rows.len(), stage.strip_rows) {
+            let strip = rows.start + strip.start..rows.start + strip.end;
+            let (source, target) = (source_of((strip.clone(), cols.clone())), to.block(strip, 0..to.cols));
+            let staged = RawMatrix::row_major(scratch, source.rows, source.cols, stage.stride);
+            // SAFETY: the strip lies within the matrices, and fits the buffer. Rows are joined only if they have no gaps.
+            unsafe {
+                (kernels.copy_block)(source, staged);
+                (kernels.stream_band)(stage.band(staged, target, cols.clone()), &mut ahead);
+            }
         }
     }
     finish_streaming();

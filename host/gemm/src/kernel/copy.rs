@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::lookahead::{Lookahead, STREAMS};
-use crate::arch::{LINE_BYTES, Vector, line_length};
+use crate::arch::{LINE_BYTES, Vector, line_length, opaque};
 use crate::view::raw::{RawMatrix, pieces};
 
 /// Copies a block between any two layouts, through the caches.
@@ -22,6 +22,20 @@ pub(crate) unsafe fn copy_block<V: Vector>(from: RawMatrix<V::Element>, to: RawM
             transpose::<V>(from.transposed(), to);
         } else {
             copy_entries::<V>(from, to);
+        }
+    }
+}
+
+/// Adds a small block to another.
+///
+/// # Safety
+///
+/// As for [`copy_block`], and `to` must be readable.
+pub(crate) unsafe fn add_block<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Element>) {
+    for row in 0..to.rows {
+        for col in 0..to.cols {
+            // SAFETY: this entry exists in both matrices.
+            unsafe { V::write(to.at(row, col), V::read(to.at(row, col)) + V::read(from.at(row, col))) }
         }
     }
 }
@@ -49,6 +63,40 @@ unsafe fn copy_entries<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::
     }
 }
 
+/// Transposes a matrix that is too narrow, or too low, for a block of vectors. The longer direction is the inner loop.
+///
+/// # Safety
+///
+/// As for [`transpose`].
+#[inline(always)]
+unsafe fn transpose_narrow<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Element>) {
+    let (from, to) = if from.rows < from.cols { (from, to.transposed()) } else { (from.transposed(), to) };
+    // A piece is short enough that the lines which it shares with the next row stay in L1.
+    for cols in pieces(from.cols, 128) {
+        for row in 0..from.rows {
+            let (mut source, mut target, mut left) = (from.at(row, cols.start), to.at(row, cols.start), cols.len());
+            let mut copy = |count: isize| {
+                for col in 0..count {
+                    // SAFETY: this entry exists in both matrices.
+                    unsafe {
+                        V::write(
+                            target.wrapping_offset(col * to.col_stride),
+                            V::read(source.wrapping_offset(col * from.col_stride)),
+                        )
+                    }
+                }
+                source = opaque(source.wrapping_offset(count.wrapping_mul(from.col_stride)));
+                target = opaque(target.wrapping_offset(count.wrapping_mul(to.col_stride)));
+            };
+            while left >= 4 {
+                copy(4);
+                left -= 4;
+            }
+            (0..left).for_each(|_| copy(1));
+        }
+    }
+}
+
 /// Writes the transpose of `from` to `to`, by transposing blocks of `LANES` × `LANES` in SIMD registers.
 ///
 /// # Safety
@@ -66,7 +114,10 @@ unsafe fn transpose<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Ele
     // SAFETY: the last block in each direction is moved back to end at the edge, so every block lies inside.
     unsafe {
         if from.rows < V::LANES || from.cols < V::LANES {
-            return copy_entries::<V>(from.transposed(), to);
+            return transpose_narrow::<V>(from, to);
+        }
+        if to.has_conflicting_rows() && from.rows.min(from.cols) >= 128 {
+            return transpose_diagonally::<V>(from, to);
         }
         V::enabled(
             #[inline(always)]
@@ -96,6 +147,79 @@ unsafe fn transpose<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Ele
     }
 }
 
+/// Transposes into rows that share a few sets of L1. It moves squares of whole lines, so no line has to stay in the cache.
+/// It takes them along diagonals, so each uses other sets than the one before, in both matrices.
+///
+/// # Safety
+///
+/// As for [`transpose`], and the rows of both matrices must be at least a line long.
+#[inline(never)]
+unsafe fn transpose_diagonally<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Element>) {
+    // SAFETY: the first and last squares in each direction are moved to lie inside.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let line = line_length::<V::Element>();
+                let skew = |matrix: RawMatrix<V::Element>| matrix.origin.addr() / size_of::<V::Element>() % line;
+                let squares = |matrix: RawMatrix<V::Element>| (skew(matrix) + matrix.cols).div_ceil(line);
+                let start = |matrix: RawMatrix<V::Element>, square: usize| {
+                    (square * line).saturating_sub(skew(matrix)).min(matrix.cols - line)
+                };
+                for down in pieces(squares(to), 4) {
+                    for across in pieces(squares(from), 64) {
+                        for mut square in across.clone() {
+                            for row in down.clone().map(|square| start(to, square)) {
+                                let col = start(from, square);
+                                transpose_square::<V>(
+                                    from.at(row, col),
+                                    from.row_stride,
+                                    to.at(col, row),
+                                    to.row_stride,
+                                );
+                                square = if square + 1 < across.end { square + 1 } else { across.start };
+                            }
+                        }
+                    }
+                }
+            },
+        )
+    }
+}
+
+/// Transposes a square whose rows are one line long. Each line is written in one go.
+///
+/// # Safety
+///
+/// The processor must support `V`. The square at `from` must be readable, and that at `to` writable.
+#[inline(always)]
+unsafe fn transpose_square<V: Vector>(
+    from: *mut V::Element,
+    from_stride: isize,
+    mut to: *mut V::Element,
+    to_stride: isize,
+) {
+    let line = line_length::<V::Element>();
+    // SAFETY: all the vectors lie within the squares.
+    unsafe {
+        for first in (0..line).step_by(V::LANES) {
+            // No vector has more than 16 lanes, and no line more than 4 vectors.
+            let mut lines = [[V::zero(); 4]; 16];
+            for (index, row) in (0..line).step_by(V::LANES).enumerate() {
+                let columns = V::load_columns(
+                    opaque(from.wrapping_offset(row as isize * from_stride).wrapping_add(first)),
+                    from_stride,
+                );
+                (0..V::LANES).for_each(|lane| lines[lane][index] = columns[lane]);
+            }
+            for vectors in &lines[..V::LANES] {
+                (0..line / V::LANES).for_each(|index| vectors[index].store(to.wrapping_add(index * V::LANES)));
+                to = opaque(to.wrapping_offset(to_stride));
+            }
+        }
+    }
+}
+
 /// Cuts the columns into pieces of `step`. In long rows the first is shorter, so that the others are aligned in memory:
 /// vectors then don't straddle cache lines, and no line is left half written.
 #[inline(always)]
@@ -120,21 +244,16 @@ pub(crate) struct Band<T> {
 ///
 /// The processor must support `V`, `from` must be readable and `to` writable, and `cols.start` must be a whole number
 /// of lines.
-pub(crate) unsafe fn stream_band<V: Vector>(band: Band<V::Element>, mut ahead: Option<Lookahead>) {
+pub(crate) unsafe fn stream_band<V: Vector>(band: Band<V::Element>, ahead: &mut Option<Lookahead>) {
     let Band { from, to, cols } = band;
-    let line = line_length::<V::Element>();
     // SAFETY: each row's columns lie within both matrices, and streamed vectors start on a line boundary.
     unsafe {
         V::enabled(
             #[inline(always)]
             move || {
+                let line = line_length::<V::Element>();
                 let mut lines = 0;
                 for row in 0..to.rows {
-                    lines += from.cols.div_ceil(line);
-                    while let Some(ahead) = ahead.as_mut().filter(|_| lines >= STREAMS) {
-                        ahead.step();
-                        lines -= STREAMS;
-                    }
                     let (source, target) = (from.at(row, 0), to.at(row, cols.start));
                     let skew = target.addr().wrapping_neg() % LINE_BYTES / size_of::<V::Element>();
                     let (start, end) = (skew.min(from.cols), (skew + cols.len()).min(from.cols));
@@ -144,6 +263,10 @@ pub(crate) unsafe fn stream_band<V: Vector>(band: Band<V::Element>, mut ahead: O
                     }
                     let mut col = start;
                     while col < tail {
+                        if let Some(ahead) = ahead.as_mut().filter(|_| lines % STREAMS == 0) {
+                            ahead.step();
+                        }
+                        lines += 1;
                         for _ in 0..line / V::LANES {
                             V::load(source.wrapping_add(col)).stream(target.wrapping_add(col));
                             col += V::LANES;

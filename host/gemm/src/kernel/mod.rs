@@ -4,8 +4,9 @@
 //! The kernels reach memory only through the vector trait, and move pointers only with wrapping arithmetic. That is
 //! what lets the `trace` feature run them on addresses that have no memory behind them.
 
+pub(crate) mod axpy;
 pub(crate) mod copy;
-pub(crate) mod gemv;
+pub(crate) mod dot;
 pub(crate) mod lookahead;
 pub(crate) mod pack;
 pub(crate) mod peak;

@@ -85,10 +85,8 @@ unsafe fn pack_group<V: Vector, const VECTORS: usize>(
         for part in pieces(cols, V::LANES) {
             let mask = V::mask(part.len());
             for row in 0..rows {
-                let vector = V::load_masked(
-                    source.wrapping_offset(row as isize * from.row_stride).wrapping_add(part.start),
-                    mask,
-                );
+                let address = source.wrapping_offset(row as isize * from.row_stride).wrapping_add(part.start);
+                let vector = V::load_some_or_zero(address, Some(mask));
                 vector.store(panel.wrapping_add(row * width + part.start));
             }
         }

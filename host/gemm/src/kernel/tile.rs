@@ -27,7 +27,7 @@ use crate::view::raw::RawMatrix;
 /// The k-loop is unrolled by this many steps.
 pub(crate) const K_UNROLL: usize = 4;
 
-/// One row of register tiles: `C = alpha·A·B + beta·C` for MR rows of A and C.
+/// Some rows of register tiles, for `C = alpha·A·B + beta·C`.
 #[derive(Clone, Copy)]
 pub(crate) struct TileRow<T> {
     pub(crate) alpha: T,
@@ -45,51 +45,68 @@ pub(crate) struct TileRow<T> {
     pub(crate) ahead: Option<Lookahead>,
 }
 
-/// Computes a row of tiles from left to right: first full tiles of `ROWS` rows by `VECTORS` vectors, and then one
-/// narrower tile. It advances the B and C of `row` as it goes.
+/// Computes rows of tiles, each from left to right: first full tiles of `ROWS` rows by `VECTORS` vectors, and then one
+/// narrower tile. It leaves A and C at the row below the last.
 ///
 /// # Safety
 ///
-/// The processor must support `V`, and `row` must be the first `ROWS` rows of a valid product.
+/// The processor must support `V`. `row` must be a valid product, whose number of rows is a multiple of `ROWS`.
 #[inline(never)]
-pub(crate) unsafe fn multiply_row<V: Vector, const ROWS: usize, const VECTORS: usize>(row: &mut TileRow<V::Element>) {
+pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: usize>(row: &mut TileRow<V::Element>) {
     // SAFETY: each tile is chosen by the number of columns that are left, so it ends within the row.
     unsafe {
         V::enabled(
             #[inline(always)]
             move || {
-                while row.c.cols >= V::LANES.max((VECTORS - 1) * V::LANES + 1) {
-                    let cols = row.c.cols.min(VECTORS * V::LANES);
-                    tile::<V, ROWS, VECTORS>(row, cols - V::LANES, None);
-                    row.b.origin = row.b.origin.wrapping_offset(row.b.panel_stride);
-                    row.c.origin = row.c.origin.wrapping_add(cols);
-                    row.c.cols -= cols;
+                if VECTORS == 1 && row.c.cols < V::LANES {
+                    return masked_tiles::<V, ROWS>(row);
                 }
-                match row.c.cols {
-                    0 => {}
-                    cols if cols < V::LANES => masked_tile::<V, ROWS>(row),
-                    cols if cols == V::LANES => multiply_row::<V, ROWS, 1>(row),
-                    cols if const { VECTORS > 3 } && cols > 2 * V::LANES => multiply_row::<V, ROWS, 3>(row),
-                    _ if const { VECTORS > 2 } => multiply_row::<V, ROWS, 2>(row),
-                    _ => unreachable!(),
+                let (b, all_cols) = (row.b.origin, row.c.cols);
+                while row.c.rows > 0 {
+                    let (below, rows_below) = ([row.a.at(ROWS, 0), row.c.at(ROWS, 0)], row.c.rows - ROWS);
+                    while row.c.cols >= V::LANES.max((VECTORS - 1) * V::LANES + 1) {
+                        let cols = row.c.cols.min(VECTORS * V::LANES);
+                        tile::<V, ROWS, VECTORS>(row, cols - V::LANES, None);
+                        row.b.origin = row.b.origin.wrapping_offset(row.b.panel_stride);
+                        row.c.origin = row.c.origin.wrapping_add(cols);
+                        row.c.cols -= cols;
+                    }
+                    row.c.rows = ROWS;
+                    match row.c.cols {
+                        0 => {}
+                        cols if cols < V::LANES => masked_tiles::<V, ROWS>(row),
+                        cols if cols == V::LANES => multiply_rows::<V, ROWS, 1>(row),
+                        cols if const { VECTORS > 3 } && cols > 2 * V::LANES => multiply_rows::<V, ROWS, 3>(row),
+                        _ if const { VECTORS > 2 } => multiply_rows::<V, ROWS, 2>(row),
+                        _ => unreachable!(),
+                    }
+                    [row.a.origin, row.c.origin] = below;
+                    (row.b.origin, row.c.rows, row.c.cols) = (b, rows_below, all_cols);
                 }
             },
         )
     }
 }
 
-/// Finishes a row of tiles that has less than one vector left.
+/// Computes a column of tiles that is less than one vector wide.
 ///
 /// # Safety
 ///
-/// As for [`multiply_row`], and C must have from 1 to `V::LANES` columns.
+/// As for [`multiply_rows`], and C must have from 1 to `V::LANES` columns.
 #[inline(never)]
-unsafe fn masked_tile<V: Vector, const ROWS: usize>(row: &mut TileRow<V::Element>) {
+unsafe fn masked_tiles<V: Vector, const ROWS: usize>(row: &mut TileRow<V::Element>) {
     // SAFETY: the mask selects exactly the columns that are left.
     unsafe {
         V::enabled(
             #[inline(always)]
-            move || tile::<V, ROWS, 1>(row, 0, Some(V::mask(row.c.cols))),
+            move || {
+                let mask = V::mask(row.c.cols);
+                while row.c.rows > 0 {
+                    tile::<V, ROWS, 1>(row, 0, Some(mask));
+                    (row.a.origin, row.c.origin, row.c.rows) =
+                        (row.a.at(ROWS, 0), row.c.at(ROWS, 0), row.c.rows - ROWS);
+                }
+            },
         )
     }
 }
@@ -101,7 +118,7 @@ unsafe fn masked_tile<V: Vector, const ROWS: usize>(row: &mut TileRow<V::Element
 ///
 /// # Safety
 ///
-/// As for [`multiply_row`], and the columns that the tile's vectors cover must exist in B and C.
+/// As for [`multiply_rows`], and the columns that the tile's vectors cover must exist in B and C.
 #[inline(always)]
 unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
     row: &mut TileRow<V::Element>,
@@ -125,16 +142,28 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
             k_left -= iterations * K_UNROLL;
             loop {
                 // The steps are written out, because LLVM won't unroll the loop of the largest tiles.
-                add_outer_product(&mut sums, a, a_stride, b.load(mask));
-                add_outer_product(&mut sums, a.wrapping_add(1), a_stride, b.below(1, b_stride).load(mask));
-                add_outer_product(&mut sums, a.wrapping_add(2), a_stride, b.below(2, b_stride).load(mask));
-                add_outer_product(&mut sums, a.wrapping_add(3), a_stride, b.below(3, b_stride).load(mask));
+                if V::MULTIPLIES_BY_LANE {
+                    let next_b = V::load_some(b.address(0), mask);
+                    let mut steps = ByLane { a, a_stride, b, b_stride, mask, a_rows: [next_b; ROWS], next_b };
+                    steps.add::<0>(&mut sums);
+                    steps.add::<1>(&mut sums);
+                    steps.add::<2>(&mut sums);
+                    steps.add::<3>(&mut sums);
+                } else {
+                    add_outer_product(&mut sums, a, a_stride, b.load(mask));
+                    add_outer_product(&mut sums, a.wrapping_add(1), a_stride, b.below(1, b_stride).load(mask));
+                    add_outer_product(&mut sums, a.wrapping_add(2), a_stride, b.below(2, b_stride).load(mask));
+                    add_outer_product(&mut sums, a.wrapping_add(3), a_stride, b.below(3, b_stride).load(mask));
+                }
                 (a, b) = (opaque(a.wrapping_add(K_UNROLL)), b.below(K_UNROLL, b_stride).opaque());
                 iterations -= 1;
                 if iterations == 0 {
                     break;
                 }
             }
+        }
+        if let Some(ahead) = row.ahead.as_mut().filter(|_| row.a.col_stride != 1) {
+            ahead.skip(k_left / K_UNROLL);
         }
         for _ in 0..k_left {
             add_outer_product(&mut sums, a, a_stride, b.load(mask));
@@ -176,7 +205,44 @@ unsafe fn add_outer_product<V: Vector, const ROWS: usize, const VECTORS: usize>(
         for i in 0..ROWS {
             let a_entry = V::read(a.wrapping_byte_offset(i as isize * a_stride));
             for j in 0..VECTORS {
-                sums[i][j] = sums[i][j].accumulate(a_entry, b_row[j]);
+                sums[i][j] = sums[i][j].accumulate_scaled(a_entry, b_row[j]);
+            }
+        }
+    }
+}
+
+/// [`K_UNROLL`] steps of k that load A a vector at a time along its dense rows, and multiply by one lane in each step.
+struct ByLane<V: Vector, const ROWS: usize, const VECTORS: usize> {
+    a: *mut V::Element,
+    a_stride: isize,
+    b: Vectors<V, VECTORS>,
+    b_stride: isize,
+    mask: Option<V::Mask>,
+    a_rows: [V; ROWS],
+    /// Each vector of B is loaded while the one before it is in use, so that an in-order core doesn't wait for it.
+    next_b: V,
+}
+
+impl<V: Vector, const ROWS: usize, const VECTORS: usize> ByLane<V, ROWS, VECTORS> {
+    /// # Safety
+    ///
+    /// The processor must support `V`, and A and B must have [`K_UNROLL`] more steps.
+    #[inline(always)]
+    unsafe fn add<const STEP: usize>(&mut self, sums: &mut [[V; VECTORS]; ROWS]) {
+        // SAFETY: `LANES` divides `K_UNROLL`, so no load goes beyond those steps.
+        unsafe {
+            for i in 0..if STEP.is_multiple_of(V::LANES) { ROWS } else { 0 } {
+                self.a_rows[i] = V::load(self.a.wrapping_byte_offset(i as isize * self.a_stride).wrapping_add(STEP));
+            }
+            for j in 0..VECTORS {
+                let (vector, next_step) = (self.next_b, STEP + (j + 1) / VECTORS);
+                if next_step < K_UNROLL {
+                    self.next_b =
+                        V::load_some(self.b.below(next_step, self.b_stride).address((j + 1) % VECTORS), self.mask);
+                }
+                for i in 0..ROWS {
+                    sums[i][j] = sums[i][j].accumulate_by_lane(self.a_rows[i], STEP % V::LANES, vector);
+                }
             }
         }
     }

@@ -1,34 +1,66 @@
-//! Chooses how to compute a product, from its shape, its strides and the sizes of the caches.
+//! Chooses how to compute a product, from its shape, its strides and the caches.
 //!
-//! The plan never depends on the number of threads, which is one reason why the result doesn't either.
+//! [`method`] picks the kernel by its cost, and this file then blocks and packs for that kernel. The plan never depends on
+//! the number of threads, which is one reason why the result doesn't either.
 
+pub(crate) mod method;
 pub(crate) mod schedule;
 
-use crate::arch::Scalar;
+use crate::arch::{LINE_BYTES, Scalar, line_length};
 use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::Kernels;
 use crate::kernel::tile::K_UNROLL;
 use crate::view::raw::RawMatrix;
-use schedule::{BlockSizes, Prefetch, Schedule, Source, Tile};
+use method::Kernel;
+use schedule::{BlockSizes, DotSchedule, Prefetch, Schedule, Source, Tile};
 
-/// If no dimension is above this, A is read where it is, whatever its strides.
+/// If no dimension is above this, a product with dense rows needs no plan.
 const SMALL: usize = 64;
+/// The most entries in a B that [`has_tiny_b`] accepts.
+pub(crate) const TINY_ENTRIES: usize = 72;
+/// This much of B stays in the smallest L1 while A and C pass through it.
+const L1_ROOM_BYTES: usize = 20 << 10;
+/// An operand of this size is in L2 after a first use, and isn't worth prefetching.
+const L2_ROOM_BYTES: usize = 128 << 10;
+/// The hardware's prefetcher stops at the end of a page of this size.
+const PAGE_BYTES: usize = 4 << 10;
+/// No block is longer than this in any direction, so that no size of a buffer can overflow.
+const LONGEST_BLOCK: usize = 1 << (usize::BITS / 2 - 4);
 
-/// The cache sizes that products are planned for, in bytes.
+/// The caches that products are planned for. Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct CacheSizes {
-    pub(crate) l1: usize,
+pub struct CacheSizes {
+    /// The size of the first level.
+    pub l1: usize,
+    /// The associativity of the first level.
+    pub l1_ways: usize,
     /// One core's share of L2.
-    pub(crate) l2: usize,
+    pub l2: usize,
     /// One core's share of L3, or zero if there is none.
-    pub(crate) l3: usize,
+    pub l3: usize,
     /// The whole of the last level.
-    pub(crate) last: usize,
+    pub last: usize,
 }
 
 impl CacheSizes {
     /// What is assumed where the real sizes are unknown.
-    pub(crate) const COMMON: Self = Self { l1: 32 << 10, l2: 512 << 10, l3: 0, last: 8 << 20 };
+    pub(crate) const COMMON: Self = Self { l1: 32 << 10, l1_ways: 8, l2: 512 << 10, l3: 0, last: 8 << 20 };
+
+    /// Whether a matrix is too large to stay in the caches. A smaller one arrives in time without being prefetched.
+    fn is_in_memory<T>(self, matrix: RawMatrix<T>) -> bool {
+        matrix.rows.saturating_mul(matrix.cols) > self.last / 5 * 2 / size_of::<T>()
+    }
+
+    /// How many of `rows` consecutive rows start in one set of L1, at most.
+    fn rows_per_set<T>(self, matrix: RawMatrix<T>, rows: usize) -> usize {
+        let way_bytes = (self.l1 / self.l1_ways).next_power_of_two();
+        let stride = matrix.row_stride.unsigned_abs().wrapping_mul(size_of::<T>());
+        // A stride that is only a few bytes off puts neighbouring rows in the same set all the same.
+        let rounded = stride.wrapping_add(LINE_BYTES / 8) & !(LINE_BYTES / 4 - 1);
+        let sets =
+            way_bytes >> rounded.trailing_zeros().clamp(LINE_BYTES.ilog2(), way_bytes.ilog2().max(LINE_BYTES.ilog2()));
+        if stride < LINE_BYTES { 1 } else { rows.div_ceil(sets.max(1)) }
+    }
 }
 
 /// Where a product's buffers will be.
@@ -41,8 +73,8 @@ pub(crate) enum Scratch {
 }
 
 impl Scratch {
-    /// This is enough that no product or transpose up to 32 on a side needs the heap.
-    pub(crate) const STACK_BYTES: usize = 20 << 10;
+    /// This holds a matrix of 32 × 32, and leaves room for the calls in the smallest stack that a thread can have.
+    pub(crate) const STACK_BYTES: usize = 8 << 10;
 }
 
 /// A length or a pointer for each of a product's buffers: packed A, packed B, and a dense copy of C.
@@ -53,31 +85,77 @@ pub(crate) struct Buffers<T> {
     pub(crate) c: T,
 }
 
+impl Buffers<usize> {
+    #[inline]
+    pub(crate) fn total(self) -> usize {
+        self.a.saturating_add(self.b).saturating_add(self.c)
+    }
+
+    /// The buffers, one after another from `start`.
+    #[inline]
+    pub(crate) fn at<T>(self, start: *mut T) -> Buffers<*mut T> {
+        Buffers { b: start, a: start.wrapping_add(self.b), c: start.wrapping_add(self.b).wrapping_add(self.a) }
+    }
+}
+
 /// How a product is computed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Path {
-    /// The kernel runs on the operands where they are.
-    Small,
-    /// A matrix times a column, as a dot product for each row, `chunk` steps of k at a time.
-    Dots { chunk: usize },
+    /// Outer products without cache blocks. B and C are copied only if their rows aren't dense.
+    Direct,
+    Dots(DotSchedule),
     /// A row times a matrix, as a sum of multiples of the matrix's rows, `chunk` columns at a time.
-    Axpys { chunk: usize },
-    /// Cache blocks around the kernel.
+    Axpys {
+        chunk: usize,
+    },
+    /// Outer products in cache blocks.
     Blocked(Schedule),
-    /// The same for a C without dense rows, which is computed in a buffer of `side` × `side`.
-    BlockedViaDenseC { schedule: Schedule, side: usize },
+    /// The same for a C without dense rows, which is computed in a buffer of `rows` × `cols`.
+    BlockedViaDenseC {
+        schedule: Schedule,
+        rows: usize,
+        cols: usize,
+    },
 }
 
 impl Path {
+    /// The path for a product that is so small that no plan needs to know the caches, if it is one.
+    #[inline(always)]
+    pub(crate) fn without_blocks<T: Scalar>(kernel: Kernel, Product { a, b, c, .. }: &Product<T>) -> Option<Self> {
+        let fits =
+            |matrix: &RawMatrix<T>, bytes: usize| matrix.rows.saturating_mul(matrix.cols) <= bytes / size_of::<T>();
+        if !(fits(a, L2_ROOM_BYTES)
+            && fits(b, L1_ROOM_BYTES)
+            && fits(c, if c.has_dense_rows() { L2_ROOM_BYTES } else { L1_ROOM_BYTES }))
+        {
+            return None;
+        }
+        match kernel {
+            Kernel::DotProducts => {
+                Some(Self::Dots(DotSchedule { inner: a.cols, rows: a.rows, cols: b.cols, prefetches: false }))
+            }
+            Kernel::OuterProducts if b.has_dense_rows() && !stays_in_l1(*b) => None,
+            Kernel::OuterProducts => {
+                (a.has_dense_rows() || fits(a, L1_ROOM_BYTES) || !a.transposed().has_conflicting_rows())
+                    .then_some(Self::Direct)
+            }
+        }
+    }
+
     /// The number of elements that each buffer needs.
-    pub(crate) fn buffer_lengths<T: Scalar>(self, Product { b, c, .. }: &Product<T>) -> Buffers<usize> {
+    #[inline(always)]
+    pub(crate) fn buffer_lengths<T: Scalar>(&self, Product { b, c, .. }: &Product<T>) -> Buffers<usize> {
         let packed =
             |schedule: Schedule, c| Buffers { a: schedule.packed_a_length::<T>(), b: schedule.packed_b_length(), c };
-        match self {
-            Self::Dots { chunk } if !b.has_dense_cols() => Buffers { b: b.rows.min(chunk), ..Buffers::default() },
-            Self::Small | Self::Dots { .. } | Self::Axpys { .. } => Buffers::default(),
+        let copy = |it: &RawMatrix<T>| if it.has_dense_rows() { 0 } else { it.rows * it.cols };
+        match *self {
+            Self::Direct => Buffers { a: 0, b: copy(b), c: copy(c) },
+            Self::Dots(schedule) if !b.has_dense_cols() => {
+                Buffers { a: 0, b: schedule.cols * schedule.packed_b_stride::<T>(), c: 0 }
+            }
+            Self::Dots(_) | Self::Axpys { .. } => Buffers::default(),
             Self::Blocked(schedule) => packed(schedule, 0),
-            Self::BlockedViaDenseC { schedule, side } => packed(schedule, c.rows.min(side) * c.cols.min(side)),
+            Self::BlockedViaDenseC { schedule, rows, cols } => packed(schedule, c.rows.min(rows) * c.cols.min(cols)),
         }
     }
 }
@@ -92,42 +170,66 @@ pub(crate) struct Planner<'a, T: 'static> {
 }
 
 impl<T: Scalar> Planner<'_, T> {
-    /// Plans a product that isn't empty and that has been through [`oriented`].
-    pub(crate) fn path(self, product: &Product<T>, scratch: Scratch) -> Path {
-        // A chunk of the vector stays in L1 or L2 while the matrix streams past it.
-        let (planner, chunk, side) = match scratch {
-            Scratch::Heap => (self, 8192, 256),
-            Scratch::Stack => (Self { blocks: Some(BlockSizes { rows: 8, inner: 32, cols: 32 }), ..self }, 2048, 24),
-        };
-        if is_small(product) {
-            Path::Small
-        } else if is_dots(product) {
-            Path::Dots { chunk }
-        } else if is_axpys(product) {
-            Path::Axpys { chunk }
-        } else if product.c.has_dense_rows() {
+    /// Plans a product that isn't empty, and that has been turned as the method of `kernel` says.
+    pub(crate) fn path(self, kernel: Kernel, product: &Product<T>, scratch: Scratch) -> Path {
+        let (Product { b, c, .. }, on_heap) = (product, scratch == Scratch::Heap);
+        // With the widest tiles, these blocks and a dense C of 8 × 16 just fit on the stack.
+        let planner =
+            if on_heap { self } else { Self { blocks: Some(BlockSizes { rows: 8, inner: 16, cols: 16 }), ..self } };
+        if let Some(path) = Path::without_blocks(kernel, product).filter(|_| on_heap) {
+            path
+        } else if kernel == Kernel::DotProducts {
+            Path::Dots(if on_heap {
+                self.dot_schedule(product)
+            } else {
+                DotSchedule { inner: 128, rows: 12, cols: 6, prefetches: false }
+            })
+        } else if c.rows == 1 && c.cols >= 64 && b.has_dense_rows() && c.has_dense_rows() {
+            // A chunk of the row stays in L1 or L2 while the matrix streams past it.
+            Path::Axpys { chunk: 8192 }
+        } else if c.has_dense_rows() {
             Path::Blocked(planner.schedule(product))
         } else {
-            Path::BlockedViaDenseC { schedule: planner.schedule(product), side }
+            let rows = c.rows.min(if on_heap { 256 } else { 8 });
+            let cols =
+                if on_heap { even_step(c.cols, (self.caches.l2 / 8 / size_of::<T>() / rows).max(256), 48) } else { 16 };
+            let schedule = planner.schedule(&product.part(0..rows, 0..cols.min(c.cols)));
+            Path::BlockedViaDenseC { schedule, rows, cols }
         }
     }
 
     /// The block sizes for large products.
     pub(crate) fn large_blocks(self) -> BlockSizes {
         let tile = Tile::fitting(self.kernels, usize::MAX, usize::MAX);
-        self.blocks.unwrap_or_else(|| Regime::Large.limits::<T>(tile, self.caches, usize::MAX))
+        self.blocks.unwrap_or_else(|| Regime::Large.limits::<T>(tile, self.caches, usize::MAX, usize::MAX))
+    }
+
+    fn dot_schedule(self, product: &Product<T>) -> DotSchedule {
+        let (Shape { inner, cols, .. }, [l1, l2]) =
+            (product.shape(), [self.caches.l1, self.caches.l2].map(|it| it / size_of::<T>()));
+        // One column of tiles uses each entry of A once, so only B has to stay in a cache.
+        let is_one_pass = cols <= self.kernels.dots.len();
+        let longest = if is_one_pass { l2 / 8 / cols } else { l1 / 6 };
+        let inner = even_step(inner, longest, 4 * line_length::<T>()).min(inner);
+        let rows = if is_one_pass {
+            usize::MAX
+        } else {
+            (l1 / 2 / inner / DotSchedule::ROW_UNIT).max(1) * DotSchedule::ROW_UNIT
+        };
+        let prefetches = self.caches.is_in_memory(product.a);
+        DotSchedule { inner, rows, cols: even_step(cols, (l2 / 2 / inner).max(6), 3).min(cols), prefetches }
     }
 
     /// Decides how the blocked path would block and pack `product`.
     pub(crate) fn schedule(self, product: &Product<T>) -> Schedule {
         let Shape { rows, inner, cols } = product.shape();
         let tile = Tile::fitting(self.kernels, rows, cols);
-        let regime = Regime::of(tile, product);
+        let regime = Regime::of(tile, self.caches, product);
         let limits = self.blocks.unwrap_or_else(|| {
-            let limits = regime.limits::<T>(tile, self.caches, cols);
+            let limits = regime.limits::<T>(tile, self.caches, rows, cols);
             // A short k leaves room in the caches for more rows and columns.
             let slack = (limits.inner / inner.max(16).next_multiple_of(K_UNROLL)).max(1);
-            BlockSizes { rows: limits.rows.saturating_mul(slack), cols: limits.cols * slack, ..limits }
+            BlockSizes { rows: limits.rows.saturating_mul(slack), cols: limits.cols.saturating_mul(slack), ..limits }
         });
         let blocks = BlockSizes {
             rows: even_step(rows, limits.rows, tile.rows),
@@ -135,66 +237,85 @@ impl<T: Scalar> Planner<'_, T> {
             cols: even_step(cols, limits.cols, tile.cols()),
         };
 
-        // Rows of A that conflict in L1 are worth copying only if each is used by many tiles.
-        let a_conflicts = product.a.has_conflicting_rows() && blocks.cols >= 48 * tile.cols();
-        let a_is_usable = (product.a.has_dense_rows() && !a_conflicts) || rows.max(inner).max(cols) <= SMALL;
-        let b_is_usable = regime == Regime::OneTileRow || stays_in_l1(product.b);
-        let source = |usable| if usable { Source::InPlace } else { Source::Packed };
-        let prefetch = match regime {
-            Regime::OneTileRow => Prefetch::Nothing,
-            Regime::FewRows => Prefetch::NextB,
-            Regime::FewCols | Regime::Large => Prefetch::NextA,
+        let (Product { a, b, .. }, uses) = (*product, blocks.cols / tile.cols());
+        let prefetch = match (regime, self.caches.is_in_memory(a), self.caches.is_in_memory(b)) {
+            // These read each operand from end to end, or in a few streams, and the hardware follows that better.
+            (Regime::StreamedB | Regime::LongStreams, ..) => Prefetch::Nothing,
+            (Regime::NarrowB, ..) if uses == 1 && !a.has_dense_rows() => Prefetch::Nothing,
+            (Regime::NarrowB | Regime::FewRows, true, true) => Prefetch::Both,
+            (Regime::FetchedB | Regime::FewRows, ..) | (Regime::NarrowB, _, true) => Prefetch::NextB,
+            (Regime::NarrowB | Regime::FewCols, false, _) => Prefetch::Nothing,
+            (Regime::Large, false, _) if uses <= 2 => Prefetch::Nothing,
+            (Regime::NarrowB | Regime::FewCols | Regime::Large, ..) => Prefetch::NextA,
         };
+        // Only the loop over dense rows of A can spread its prefetches out.
+        let needs_dense_rows =
+            uses > 1 && !matches!(prefetch, Prefetch::Nothing | Prefetch::NextA) && self.caches.is_in_memory(b);
+        let a_is_usable = self.can_read_a_in_place(a, tile, blocks) && (a.has_dense_rows() || !needs_dense_rows);
+        let b_is_usable =
+            matches!(regime, Regime::StreamedB | Regime::LongStreams | Regime::FetchedB | Regime::NarrowB)
+                || stays_in_l1(b);
+        let source = |usable| if usable { Source::InPlace } else { Source::Packed };
         let prefetch_c = rows.saturating_mul(blocks.cols) > self.caches.l2 / 2 / size_of::<T>();
         Schedule { tile, blocks, a: source(a_is_usable), b: source(b_is_usable), prefetch, prefetch_c }
     }
+
+    /// Whether the kernel can read a tile's part of A again and again without losing it from L1.
+    fn can_read_a_in_place(self, a: RawMatrix<T>, tile: Tile, blocks: BlockSizes) -> bool {
+        let (uses, ways) = (blocks.cols / tile.cols(), self.caches.l1_ways);
+        if a.has_dense_rows() {
+            // The MR rows are read side by side. If one set can't hold them, every line is lost before it is used up.
+            // If it only just can, they are lost to B between two tiles, which costs less than a few copies would.
+            let crowding = self.caches.rows_per_set(a, tile.rows);
+            return crowding < ways && (!a.has_conflicting_rows() || uses < 48);
+        }
+        // Each step of k takes another line, so only a short block stays in L1 beside B.
+        a.has_dense_cols()
+            && 2 * self.caches.rows_per_set(a.transposed(), blocks.inner) <= ways
+            && (uses <= 2 || blocks.inner <= 64)
+    }
 }
 
-/// Rewrites the product as `Cᵀ = Bᵀ·Aᵀ` if that suits the kernels better. Their vectors run along the rows of C or,
-/// when C is a single column, along the rows of A.
+/// Whether the operands can go to the kernel as they are, because choosing would cost more time than it could save.
 #[inline(always)]
-pub(crate) fn oriented<T: Scalar>(product: Product<T>) -> Product<T> {
-    let Product { a, b, c, .. } = &product;
-    let prefers_transposed = match (c.rows, c.cols) {
-        (_, 1) => !a.has_dense_rows() && a.has_dense_cols(),
-        (1, _) => !b.has_dense_rows() && b.has_dense_cols(),
-        _ => !c.has_dense_rows() && c.has_dense_cols(),
-    };
-    if prefers_transposed { product.transposed() } else { product }
-}
-
-#[inline]
-fn is_dots<T: Scalar>(Product { a, c, .. }: &Product<T>) -> bool {
-    c.cols == 1 && a.cols >= 8 && a.has_dense_rows()
-}
-
-fn is_axpys<T: Scalar>(Product { b, c, .. }: &Product<T>) -> bool {
-    c.rows == 1 && c.cols >= 64 && b.has_dense_rows() && c.has_dense_rows()
-}
-
-/// Whether the product takes [`Path::Small`], because any planning would cost more time than it could save.
-#[inline]
 pub(crate) fn is_small<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
+    // Dot products serve a narrow C better, if there is enough of it to pay for the planning.
+    let is_narrow =
+        c.cols * size_of::<T>() <= 16 && a.cols > 12 && a.cols.saturating_mul(c.rows.saturating_add(8)) > 1000;
     c.rows.max(a.cols).max(c.cols) <= SMALL
         && !product.only_scales_c()
         && c.has_dense_rows()
         && stays_in_l1(*b)
-        && !is_dots(product)
+        && !is_narrow
+}
+
+/// Whether B has so few entries that copying them one by one is quicker than planning, whatever its strides.
+#[inline(always)]
+pub(crate) fn has_tiny_b<T: Scalar>(product @ Product { b, c, .. }: &Product<T>) -> bool {
+    c.rows.max(b.rows).max(b.cols) <= SMALL
+        && b.rows * b.cols <= TINY_ENTRIES
+        && !product.only_scales_c()
+        && c.has_dense_rows()
 }
 
 /// Whether the kernel can read B again and again from L1 without packing it.
 #[inline]
 fn stays_in_l1<T: Copy>(b: RawMatrix<T>) -> bool {
-    const ROOM_BYTES: usize = 20 << 10;
-    let fits = b.rows.saturating_mul(b.cols) <= ROOM_BYTES / size_of::<T>();
+    let fits = b.rows.saturating_mul(b.cols) <= L1_ROOM_BYTES / size_of::<T>();
     b.has_dense_rows() && fits && (b.rows <= 16 || !b.has_conflicting_rows())
 }
 
 /// What limits a product's speed, which decides how it is blocked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Regime {
-    /// C has at most MR rows, so each entry of B is used once. B streams through unpacked, a few rows at a time.
-    OneTileRow,
+    /// C has so few rows that packing B would cost more than it saves. B streams through, a few rows at a time.
+    StreamedB,
+    /// The same for a B that comes from memory and is used once. The hardware can follow eight long rows at a time.
+    LongStreams,
+    /// The same for any other B that comes from memory, in blocks that are a page wide, with the next one prefetched.
+    FetchedB,
+    /// B's rows are so short that it is nearly a packed panel as it is.
+    NarrowB,
     /// There is too little arithmetic to hide the fetching of B. Blocks are small, so the next fits in L2 as well.
     FewRows,
     /// There is too little arithmetic to hide the fetching of A. KC is as large as L2 allows, so A is read in long runs.
@@ -204,10 +325,17 @@ enum Regime {
 }
 
 impl Regime {
-    fn of<T: Scalar>(tile: Tile, Product { a, b, c, .. }: &Product<T>) -> Self {
+    fn of<T: Scalar>(tile: Tile, caches: CacheSizes, Product { a, b, c, .. }: &Product<T>) -> Self {
         const FEW: usize = 128;
-        if c.rows <= tile.rows && b.has_dense_rows() {
-            Self::OneTileRow
+        if b.has_dense_rows() && b.row_stride.unsigned_abs() <= 512 / size_of::<T>() && c.rows <= FEW {
+            Self::NarrowB
+        } else if b.has_dense_rows() && c.rows <= 2 * tile.rows {
+            let has_long_streams = c.rows <= 4 && c.cols >= PAGE_BYTES / size_of::<T>();
+            match (caches.is_in_memory(*b), has_long_streams) {
+                (false, _) => Self::StreamedB,
+                (true, true) => Self::LongStreams,
+                (true, false) => Self::FetchedB,
+            }
         } else if c.rows <= FEW.min(c.cols) {
             Self::FewRows
         } else if c.cols <= FEW && a.has_dense_rows() {
@@ -217,22 +345,27 @@ impl Regime {
         }
     }
 
-    /// The largest blocks that suit the caches, when B has `cols` columns.
-    fn limits<T>(self, tile: Tile, caches: CacheSizes, cols: usize) -> BlockSizes {
+    /// The largest blocks that suit the caches, when C is `rows` × `cols`.
+    fn limits<T>(self, tile: Tile, caches: CacheSizes, rows: usize, cols: usize) -> BlockSizes {
         let [l1, l2, l3] = [caches.l1, caches.l2, caches.l3].map(|bytes| bytes / size_of::<T>());
         // With this KC, MR rows of A and a panel of B fit in L1 together.
         let depth = (l1 / 16).clamp(256, 512);
         // A small L2 comes with an L3 that is fast enough to feed the kernel. Large blocks pass over A and C less often.
         let feeds_from_l3 = caches.l2 < 1 << 20 && l3 > l2;
         let (inner, b_room) = match self {
-            Self::OneTileRow => ((l1 / 2 / cols.max(1)).max(8), l2 / 2),
+            Self::LongStreams => (8, l2),
+            Self::StreamedB if rows <= tile.rows => ((l2 / 4 / cols.max(1)).clamp(16, 128), l2),
+            // The second row of tiles must find the block still in L2.
+            Self::StreamedB => ((l2 / 4 / cols.max(1)).clamp(32, 128), l2 / 4),
+            Self::FetchedB => (32, 32 * PAGE_BYTES / size_of::<T>()),
+            Self::NarrowB => ((l1 / 2 / cols.max(1)).max(128), l2 / 2),
             Self::FewRows => (depth / 2, l2 / 4),
             Self::FewCols => ((l2 / 2 / cols.max(tile.cols())).max(depth), l2),
             Self::Large if feeds_from_l3 => (512, l3.min(512 * 1024)),
             Self::Large => (depth, l2 / 2),
         };
         let rows = match self {
-            Self::OneTileRow | Self::FewRows => usize::MAX,
+            Self::StreamedB | Self::LongStreams | Self::FetchedB | Self::NarrowB | Self::FewRows => usize::MAX,
             Self::FewCols | Self::Large => l2 / 4 / inner,
         };
         BlockSizes { rows: rows.max(tile.rows) / tile.rows * tile.rows, inner, cols: b_room / inner }
@@ -241,9 +374,29 @@ impl Regime {
 
 /// The step, in whole `unit`s, that cuts `length` most evenly into as few pieces as `limit` allows.
 fn even_step(length: usize, limit: usize, unit: usize) -> usize {
+    let limit = limit.min(LONGEST_BLOCK);
     if length <= limit {
         return length.max(1).next_multiple_of(unit);
     }
     let units = length.div_ceil(unit);
     units.div_ceil(units.div_ceil(limit.div_ceil(unit).max(1))) * unit
+}
+
+/// How many steps of k each piece of a long sum has, if the product is one whose sums are cut up.
+///
+/// A small C has too few tiles to share among threads. So each piece is summed on its own, and the pieces are then added
+/// in order. Their length depends only on the shape, so the result is the same whoever computes them.
+pub(crate) fn piece_length(Shape { rows, inner, cols }: Shape) -> Option<usize> {
+    /// The most pieces, and the most entries in all their sums.
+    const MOST_PIECES: usize = 64;
+    const MOST_ENTRIES: usize = 1 << 19;
+    /// A piece has at least this many multiply-adds, which is some tens of microseconds' work.
+    const LEAST_WORK: usize = 1 << 19;
+    let (longest, area) = (rows.max(cols), rows.max(4).saturating_mul(cols.max(4)));
+    if inner / 64 < longest.max(32) {
+        return None;
+    }
+    let pieces = (inner / (LEAST_WORK / area).max(1024)).min(MOST_ENTRIES / area).min(MOST_PIECES);
+    // An even number of pieces is shared equally by the commonest numbers of threads.
+    (pieces >= 2).then(|| inner.div_ceil(pieces & !1).next_multiple_of(64))
 }

@@ -44,7 +44,8 @@ impl Tile {
         let tile = |vectors: usize| Self { rows: widths[vectors - 1].by_height.len(), vectors, lanes };
         let needed = (cols.saturating_sub(1) >> lanes.trailing_zeros()) + 1;
         let widest = tile(needed.min(widths.len()));
-        if needed == widest.vectors || (rows <= widest.rows && needed > 4) { widest } else { tile(main_vectors) }
+        let has_few_rows = rows <= widest.rows || (tile(main_vectors).rows < rows && rows <= 2 * widest.rows);
+        if needed == widest.vectors || (has_few_rows && needed > 4) { widest } else { tile(main_vectors) }
     }
 
     #[inline]
@@ -52,17 +53,63 @@ impl Tile {
         self.vectors * self.lanes
     }
 
-    /// Cuts `0..rows` into ranges of at most MR rows. The last two share their rows evenly, because a tile with very
-    /// few rows can't keep the FMA units busy.
-    #[inline]
-    pub(crate) fn row_ranges(self, rows: usize) -> impl Iterator<Item = Range<usize>> {
-        let mut start = 0;
+    /// Divides `rows` into runs of tiles of equal height. Every tile has MR rows but the last two, which share their rows
+    /// evenly, because a tile with very few rows can't keep the FMA units busy.
+    #[inline(always)]
+    pub(crate) fn runs(self, mut rows: usize) -> impl Iterator<Item = Run> {
         core::iter::from_fn(move || {
-            let left = rows - start;
-            let height = if left > self.rows { self.rows.min(left.div_ceil(2)) } else { left };
-            start += height;
-            (height > 0).then_some(start - height..start)
+            let run = match rows {
+                0 => return None,
+                _ if rows <= self.rows => Run { height: rows, rows },
+                _ if rows <= 2 * self.rows => {
+                    Run { height: rows.div_ceil(2), rows: if rows.is_multiple_of(2) { rows } else { rows.div_ceil(2) } }
+                }
+                _ => Run { height: self.rows, rows: rows - leftover(rows, self.rows) },
+            };
+            rows -= run.rows;
+            Some(run)
         })
+    }
+}
+
+/// Some consecutive rows of tiles that have the same height.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    pub(crate) height: usize,
+    pub(crate) rows: usize,
+}
+
+/// The rows to leave for the last two tiles, of more than `2 * height` in all. It is zero if all the tiles can be full.
+#[inline(always)]
+fn leftover(rows: usize, height: usize) -> usize {
+    // A division by a constant is several times faster, which a small product notices.
+    let rest = match height {
+        6 => rows % 6,
+        4 | 8 => rows & (height - 1),
+        _ => rows % height,
+    };
+    if rest == 0 { 0 } else { height + rest }
+}
+
+/// How a product of dot-product tiles is blocked. B is packed if its columns aren't dense.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DotSchedule {
+    /// The most rows, steps of k and columns in a block. None is zero.
+    pub(crate) rows: usize,
+    pub(crate) inner: usize,
+    pub(crate) cols: usize,
+    /// Whether A is too large to be in L2, so that the first pass over a block should prefetch.
+    pub(crate) prefetches: bool,
+}
+
+impl DotSchedule {
+    /// The height of every tile divides this.
+    pub(crate) const ROW_UNIT: usize = 12;
+
+    /// The distance between the columns of packed B, each of which starts a line.
+    #[inline]
+    pub(crate) fn packed_b_stride<T>(self) -> usize {
+        self.inner.next_multiple_of(line_length::<T>())
     }
 }
 
@@ -73,19 +120,20 @@ pub(crate) enum Source {
     Packed,
 }
 
-/// Which operand of the next block the kernel prefetches: the one that it would otherwise have to wait for.
+/// Which operands of the next block the kernel prefetches: those that it would otherwise have to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Prefetch {
     Nothing,
     NextA,
     NextB,
+    Both,
 }
 
 /// How a product is blocked and packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Schedule {
     pub(crate) tile: Tile,
-    /// No size is zero, and `cols` is a whole number of tiles.
+    /// No size is zero or so large that a buffer's length could overflow, and `cols` is a whole number of tiles.
     pub(crate) blocks: BlockSizes,
     pub(crate) a: Source,
     pub(crate) b: Source,

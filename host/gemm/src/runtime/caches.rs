@@ -1,6 +1,8 @@
 //! This machine's data caches, as its operating system or processor describes them.
 
-use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, OnceLock};
 use std::vec::Vec;
 
 use crate::plan::CacheSizes;
@@ -22,39 +24,54 @@ pub struct DataCache {
 
 /// The data caches of the fastest core, nearest first. The list is empty if the machine doesn't report them.
 pub fn data_caches() -> &'static [DataCache] {
-    static CACHES: LazyLock<Vec<DataCache>> = LazyLock::new(|| {
-        let mut caches = from_system();
-        #[cfg(target_arch = "x86_64")]
-        if caches.is_empty() {
-            caches = from_cpuid();
-        }
-        caches.sort_by_key(|cache| cache.level);
-        caches
-    });
+    static CACHES: LazyLock<Vec<DataCache>> = LazyLock::new(detect);
     &CACHES
 }
 
-/// The sizes to plan for, with common sizes in place of those that are unknown.
+fn detect() -> Vec<DataCache> {
+    let mut caches = from_system();
+    #[cfg(target_arch = "x86_64")]
+    if caches.is_empty() {
+        caches = from_cpuid();
+    }
+    caches.sort_by_key(|cache| cache.level);
+    caches
+}
+
+/// The sizes to plan for. No call waits for another, which after a `fork()` might never finish.
 pub(crate) fn sizes() -> CacheSizes {
-    static SIZES: LazyLock<CacheSizes> = LazyLock::new(|| {
-        let (caches, common) = (data_caches(), CacheSizes::COMMON);
+    static SIZES: OnceLock<CacheSizes> = OnceLock::new();
+    static IS_CLAIMED: AtomicBool = AtomicBool::new(false);
+    match SIZES.get() {
+        Some(sizes) => *sizes,
+        None if !super::scratch::has_spare_memory() => CacheSizes::COMMON,
+        None => {
+            let sizes = CacheSizes::of(&detect());
+            if IS_CLAIMED.swap(true, Relaxed) { sizes } else { *SIZES.get_or_init(|| sizes) }
+        }
+    }
+}
+
+impl CacheSizes {
+    /// The sizes of these caches, with common sizes in place of those that are unknown.
+    pub fn of(caches: &[DataCache]) -> Self {
         if caches.is_empty() && is_apple_silicon() {
             // A Linux virtual machine on a Mac lists no sizes. These are the M1's, which later chips match or exceed.
-            return CacheSizes { l1: 128 << 10, l2: 3 << 20, l3: 0, last: 12 << 20 };
+            return Self { l1: 128 << 10, l1_ways: 8, l2: 3 << 20, l3: 0, last: 12 << 20 };
         }
+        let at = |level| caches.iter().find(|cache| cache.level == level);
         // Two sharers are taken to be the threads of one core, and more to be a cluster of cores, as on Apple's chips.
-        let share = |level| {
-            let cache = caches.iter().find(|cache| cache.level == level)?;
-            Some(cache.bytes / cache.sharers.filter(|&count| count > 2).unwrap_or(1))
-        };
-        CacheSizes {
-            l1: share(1).unwrap_or(common.l1),
-            l2: share(2).unwrap_or(common.l2),
-            l3: share(3).unwrap_or(common.l3),
-            last: caches.last().map_or(0, |cache| cache.bytes).max(common.last),
+        let share = |level| at(level).map(|cache| cache.bytes / cache.sharers.filter(|&count| count > 2).unwrap_or(1));
+        // Arm's own cores have two or four ways, and Linux often doesn't say which.
+        let usual_ways = if cfg!(target_arch = "aarch64") && !is_apple_silicon() { 4 } else { Self::COMMON.l1_ways };
+        Self {
+            l1: share(1).unwrap_or(Self::COMMON.l1),
+            l1_ways: at(1).and_then(|cache| cache.ways).unwrap_or(usual_ways),
+            l2: share(2).unwrap_or(Self::COMMON.l2),
+            l3: share(3).unwrap_or(Self::COMMON.l3),
+            last: caches.last().map_or(0, |cache| cache.bytes).max(Self::COMMON.last),
         }
-    });
-    *SIZES
+    }
 }
 
 /// Whether the processor is one of Apple's, under macOS or under Linux.

@@ -4,8 +4,10 @@ use core::num::NonZeroUsize;
 
 use super::isa::{Isa, IsaError};
 use crate::arch::{self, Vector};
+use crate::kernel::product::Product;
 use crate::kernel::table::{HasKernels, Kernels};
 use crate::plan::Planner;
+use crate::plan::method::{Kernel, Method};
 use crate::plan::schedule::BlockSizes;
 
 /// The instruction set, the limit on threads, and the block sizes. It holds no resources, and is cheap to make and copy.
@@ -63,7 +65,7 @@ impl Engine {
     pub fn threads(&self) -> usize {
         match self.thread_limit.get() {
             #[cfg(feature = "rayon")]
-            limit @ 2.. => limit.min(super::threads::available()),
+            limit @ 2.. => super::threads::available(limit),
             _ => 1,
         }
     }
@@ -89,6 +91,14 @@ impl Engine {
     #[inline]
     pub(crate) fn kernels<T: HasKernels>(&self) -> &'static Kernels<T> {
         T::kernels(self.isa.backends().real)
+    }
+
+    /// The method for a product that isn't empty. Chosen block sizes name the rows and columns of C, so they keep it as it is.
+    #[inline(always)]
+    pub(crate) fn method<T: HasKernels>(&self, product: &Product<T>) -> Method {
+        let method = Method::cheapest(self.kernels(), product);
+        let is_fixed = self.blocks.is_some() && method.kernel == Kernel::OuterProducts && product.c.cols > 1;
+        Method { is_transposed: method.is_transposed && !is_fixed, ..method }
     }
 
     pub(crate) fn planner<T: HasKernels>(&self) -> Planner<'static, T> {

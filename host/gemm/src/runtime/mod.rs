@@ -3,12 +3,14 @@
 #[cfg(feature = "std")]
 pub(crate) mod caches;
 pub(crate) mod engine;
+#[cfg(feature = "rayon")]
+mod float_state;
 pub(crate) mod isa;
 pub(crate) mod run;
 mod scratch;
 #[cfg(feature = "rayon")]
 mod split;
 #[cfg(feature = "rayon")]
-mod threads;
+pub(crate) mod threads;
 #[cfg(feature = "std")]
 pub(crate) mod variables;

@@ -1,17 +1,18 @@
 //! Plans an operation, finds it scratch memory and threads, and runs its driver.
 
 use super::engine::Engine;
-use super::scratch::with_scratch;
+use super::scratch::{with_partial_sums, with_scratch};
 use crate::arch::Scalar;
 use crate::driver::gemm;
 use crate::driver::transpose::{self, Stage};
 use crate::kernel::copy::along_rows;
-use crate::kernel::product::Product;
+use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::{HasKernels, Kernels};
-use crate::plan::{Buffers, Path, Scratch};
+use crate::plan::method::{Kernel, Method};
+use crate::plan::{Buffers, Path, Planner, Scratch, piece_length};
 use crate::view::raw::RawMatrix;
 
-/// Computes a product that has been through [`oriented`](crate::plan::oriented).
+/// Computes any product.
 ///
 /// # Safety
 ///
@@ -22,20 +23,69 @@ pub(crate) unsafe fn multiply<T: HasKernels>(engine: &Engine, product: &Product<
         // SAFETY: C is writable in a valid product.
         return unsafe { gemm::scale(product.beta, product.c) };
     }
-    let planner = engine.planner::<T>();
-    let path = planner.path(product, Scratch::Heap);
-    let run = move |part: &Product<T>| {
-        // SAFETY: an engine's kernels are supported, and the parts of a valid product are valid and have its strides.
-        unsafe {
-            if run_path(planner.kernels, path, part).is_none() {
-                run_path(planner.kernels, planner.path(part, Scratch::Stack), part).expect("the plan fits the stack");
+    let kernels = engine.kernels();
+    let Method { kernel, is_transposed } = engine.method(product);
+    let product = &if is_transposed { product.transposed() } else { *product };
+    // SAFETY: an engine's kernels are supported, and the transpose of a valid product is valid.
+    unsafe {
+        if let Some(path) = Path::without_blocks(kernel, product).filter(|_| is_brief(product.shape())) {
+            let fits = |lengths: Buffers<usize>| lengths.total() <= Scratch::STACK_BYTES / size_of::<T>();
+            let Shape { rows, inner, cols } = product.shape();
+            if rows.max(inner).max(cols) <= 32 && !fits(path.buffer_lengths(product))
+                || run_path(kernels, &path, product).is_none()
+            {
+                multiply_on_stack(engine.planner(), kernel, product);
             }
+        } else {
+            multiply_large(engine, kernel, product);
         }
+    }
+}
+
+/// Whether a product takes too little time to be shared among threads.
+#[inline(always)]
+fn is_brief(Shape { rows, inner, cols }: Shape) -> bool {
+    rows * inner * cols < 1 << 20
+}
+
+/// # Safety
+///
+/// The product must be valid and not empty, and must have been turned as the method of `kernel` says.
+#[inline(never)]
+unsafe fn multiply_large<T: HasKernels>(engine: &Engine, kernel: Kernel, product: &Product<T>) {
+    let (planner, shape) = (engine.planner::<T>(), product.shape());
+    let path = planner.path(kernel, product, Scratch::Heap);
+    let run = move |part: &Product<T>| {
+        // SAFETY: an engine's kernels are supported. The parts of a valid product are valid, and have its strides or a
+        // dense C, which every path can take.
+        unsafe { run_path(planner.kernels, &path, part).unwrap_or_else(|| multiply_on_stack(planner, kernel, part)) }
     };
+    if let Some(length) = piece_length(shape) {
+        #[cfg(feature = "rayon")]
+        // SAFETY: the product is valid, and `run` computes its parts.
+        if unsafe { super::split::sum_pieces(engine, product, planner.kernels, length, run) }.is_some() {
+            return;
+        }
+        // SAFETY: as above, and the scratch memory has room for C.
+        let sum = |partial| unsafe { gemm::sum_pieces(planner.kernels, product, length, partial, run) };
+        return with_partial_sums(shape.rows * shape.cols, sum).unwrap_or_else(|| run(product));
+    }
     #[cfg(feature = "rayon")]
-    super::split::for_each_part(engine, product, planner.kernels, run);
+    super::split::for_each_part(engine, product, planner.kernels, kernel, run);
     #[cfg(not(feature = "rayon"))]
     run(product);
+}
+
+/// Computes a product slowly, in blocks that need no heap.
+///
+/// # Safety
+///
+/// As for [`multiply_large`], and the processor must support the planner's kernels.
+#[cold]
+unsafe fn multiply_on_stack<T: Scalar>(planner: Planner<'_, T>, kernel: Kernel, product: &Product<T>) {
+    let path = planner.path(kernel, product, Scratch::Stack);
+    // SAFETY: the path was planned for this product.
+    unsafe { run_path(planner.kernels, &path, product) }.expect("the plan fits the stack");
 }
 
 /// Runs the driver, unless there is no memory for the path's buffers.
@@ -43,13 +93,11 @@ pub(crate) unsafe fn multiply<T: HasKernels>(engine: &Engine, product: &Product<
 /// # Safety
 ///
 /// As for [`gemm::run`], except that the buffers are provided here.
-unsafe fn run_path<T: Scalar>(kernels: &Kernels<T>, path: Path, product: &Product<T>) -> Option<()> {
+#[inline(always)]
+unsafe fn run_path<T: Scalar>(kernels: &Kernels<T>, path: &Path, product: &Product<T>) -> Option<()> {
     let lengths = path.buffer_lengths(product);
-    with_scratch(lengths.b.checked_add(lengths.a)?.checked_add(lengths.c)?, |b: *mut T| {
-        let a = b.wrapping_add(lengths.b);
-        // SAFETY: the three buffers follow one another in the scratch memory, each with the length that it needs.
-        unsafe { gemm::run(kernels, path, product, Buffers { a, b, c: a.wrapping_add(lengths.a) }) }
-    })
+    // SAFETY: the buffers follow one another in the scratch memory, each with the length that it needs.
+    with_scratch(lengths.total(), &mut |start| unsafe { gemm::run(kernels, path, product, lengths.at(start)) })
 }
 
 /// Copies a matrix of any size between any two layouts.
@@ -62,16 +110,22 @@ pub(crate) unsafe fn copy<T: HasKernels>(engine: &Engine, from: RawMatrix<T>, to
         return;
     }
     let (planner, (from, to)) = (engine.planner::<T>(), along_rows(from, to));
-    // The last level is shared, so the matrices can count on half of it, and on less if their rows conflict.
-    let share = if to.has_conflicting_rows() { 4 } else { 2 };
-    let outgrows_caches = 2 * to.rows * to.cols >= planner.caches.last / share / size_of::<T>();
-    // SAFETY: an engine's kernels are supported, `Stage::suits` has checked the layouts, and the scratch holds a stage.
-    unsafe {
-        let staged = |scratch| transpose::copy_staged(planner.kernels, from, to, scratch);
-        if !(outgrows_caches && Stage::suits(from, to) && with_scratch(Stage::of::<T>().length(), staged).is_some()) {
-            transpose::copy_direct(planner.kernels, from, to);
-        }
-    }
+    // The last level is shared, so the matrices can count on only half of it.
+    let outgrows_caches = 2 * to.rows * to.cols >= planner.caches.last / 2 / size_of::<T>();
+    // SAFETY: an engine's kernels are supported, the parts lie within the matrices, and the scratch holds the stage.
+    let run = move |from: RawMatrix<T>, to: RawMatrix<T>| unsafe {
+        let staged = |stage: Stage| {
+            with_scratch(stage.length(), &mut |scratch| {
+                transpose::copy_staged(planner.kernels, from, to, &stage, scratch)
+            })
+        };
+        let stage = outgrows_caches.then(|| Stage::for_copy(from, to)).flatten();
+        stage.and_then(staged).unwrap_or_else(|| transpose::copy_direct(planner.kernels, from, to));
+    };
+    #[cfg(feature = "rayon")]
+    super::split::for_each_copy(engine, from, to, run);
+    #[cfg(not(feature = "rayon"))]
+    run(from, to);
 }
 
 /// Transposes a square matrix in place.
@@ -83,9 +137,14 @@ pub(crate) unsafe fn transpose_in_place<T: HasKernels>(engine: &Engine, matrix: 
     let in_blocks_of = |side: usize| {
         let side = side.min(matrix.rows).max(1);
         // SAFETY: an engine's kernels are supported, and the scratch memory has the length that is asked for.
-        with_scratch(transpose::in_place_length::<T>(side), |scratch| unsafe {
+        with_scratch(transpose::in_place_length::<T>(side), &mut |scratch| unsafe {
             transpose::in_place(engine.kernels(), matrix, side, scratch)
         })
     };
-    in_blocks_of(64).or_else(|| in_blocks_of(32)).expect("a block of 32 × 32 fits the stack");
+    let large_blocks = || in_blocks_of(64);
+    (matrix.rows > 32)
+        .then(large_blocks)
+        .flatten()
+        .or_else(|| in_blocks_of(24))
+        .expect("a block of 24 × 24 fits the stack");
 }

@@ -9,25 +9,61 @@ use crate::plan::Scratch;
 #[repr(align(64))]
 struct Line(#[expect(dead_code, reason = "reached through pointers")] MaybeUninit<[u8; LINE_BYTES]>);
 
+/// The tiniest products have their scratch memory in the frame that they have anyway.
+const FEW_LINES: usize = 16;
 const STACK_LINES: usize = Scratch::STACK_BYTES / LINE_BYTES;
 
 /// Lends `job` room for `length` elements, uninitialised and aligned to a cache line. Returns `None`, without running
 /// `job`, if that much memory can't be had.
-pub(crate) fn with_scratch<T>(length: usize, job: impl FnOnce(*mut T)) -> Option<()> {
+#[inline(always)]
+pub(crate) fn with_scratch<T>(length: usize, job: &mut impl FnMut(*mut T)) -> Option<()> {
     match length.checked_mul(size_of::<T>())?.div_ceil(LINE_BYTES) {
+        ..=FEW_LINES => job(MaybeUninit::<[Line; FEW_LINES]>::uninit().as_mut_ptr().cast()),
+        lines => with_many_lines(lines, job)?,
+    }
+    Some(())
+}
+
+/// This is a function of its own, so that only the products that need a large frame get one.
+#[inline(never)]
+fn with_many_lines<T>(lines: usize, job: &mut dyn FnMut(*mut T)) -> Option<()> {
+    #[inline(never)]
+    fn on_stack<T>(job: &mut dyn FnMut(*mut T)) {
+        job(MaybeUninit::<[Line; STACK_LINES]>::uninit().as_mut_ptr().cast());
+    }
+    match lines {
         ..=STACK_LINES => on_stack(job),
         #[cfg(feature = "alloc")]
-        lines => heap::with_buffer(lines, |start| job(start.cast()))?,
+        lines => heap::with_buffer(heap::Purpose::Packing, lines, |start| job(start.cast()))?,
         #[cfg(not(feature = "alloc"))]
         _ => return None,
     }
     Some(())
 }
 
-#[inline(never)]
-fn on_stack<T>(job: impl FnOnce(*mut T)) {
-    let mut lines = MaybeUninit::<[Line; STACK_LINES]>::uninit();
-    job(lines.as_mut_ptr().cast());
+/// Lends `job` room for `length` elements, which stays apart from the scratch memory that `job` may ask for in turn.
+pub(crate) fn with_partial_sums<T>(length: usize, job: impl FnOnce(*mut T)) -> Option<()> {
+    #[cfg(feature = "alloc")]
+    {
+        let lines = length.checked_mul(size_of::<T>())?.div_ceil(LINE_BYTES);
+        heap::with_buffer(heap::Purpose::PartialSums, lines, |start| job(start.cast()))
+    }
+    #[cfg(not(feature = "alloc"))]
+    {
+        let _ = (length, job);
+        None
+    }
+}
+
+/// Whether the heap has room for what the standard library allocates for a thread, a task or a file. It would abort the
+/// program if there were none.
+#[cfg(feature = "std")]
+pub(crate) fn has_spare_memory() -> bool {
+    let mut probe = alloc::vec::Vec::<u8>::new();
+    let has_room = probe.try_reserve_exact(32 << 10).is_ok();
+    // Otherwise the optimiser would take the allocation to succeed, and remove it.
+    core::hint::black_box(&mut probe);
+    has_room
 }
 
 #[cfg(feature = "alloc")]
@@ -39,23 +75,33 @@ mod heap {
     /// A block within one huge page causes no TLB misses, and spreads evenly over the sets of the caches.
     const HUGE_PAGE_LINES: usize = (2 << 20) / LINE_BYTES;
 
-    /// Each thread keeps its buffer for the next call.
+    #[derive(Clone, Copy)]
+    pub(super) enum Purpose {
+        Packing,
+        PartialSums,
+    }
+
+    /// Each thread keeps its buffer for the next call with the same purpose.
     #[cfg(feature = "std")]
-    pub(super) fn with_buffer(lines: usize, job: impl FnOnce(*mut Line)) -> Option<()> {
+    pub(super) fn with_buffer(purpose: Purpose, lines: usize, job: impl FnOnce(*mut Line)) -> Option<()> {
         use core::cell::Cell;
         std::thread_local! {
-            static KEPT: Cell<Option<Buffer>> = const { Cell::new(None) };
+            static KEPT: [Cell<Option<Buffer>>; 2] = const { [Cell::new(None), Cell::new(None)] };
+            static HAS_KEPT: Cell<bool> = const { Cell::new(false) };
         }
         // The buffer is taken, not borrowed, so a nested call or one from a thread's destructors just gets a new one.
-        let kept = KEPT.try_with(Cell::take).ok().flatten().filter(|buffer| buffer.lines >= lines);
+        // The first use of `KEPT` registers its destructor, which allocates, so it waits until there is a buffer.
+        let kept = HAS_KEPT.get().then(|| KEPT.try_with(|kept| kept[purpose as usize].take()).ok().flatten()).flatten();
+        let kept = kept.filter(|buffer| buffer.lines >= lines);
         let mut buffer = kept.or_else(|| Buffer::new(lines))?;
         job(buffer.start());
-        let _ = KEPT.try_with(|kept| kept.set(Some(buffer)));
+        HAS_KEPT.set(true);
+        let _ = KEPT.try_with(|kept| kept[purpose as usize].set(Some(buffer)));
         Some(())
     }
 
     #[cfg(not(feature = "std"))]
-    pub(super) fn with_buffer(lines: usize, job: impl FnOnce(*mut Line)) -> Option<()> {
+    pub(super) fn with_buffer(_: Purpose, lines: usize, job: impl FnOnce(*mut Line)) -> Option<()> {
         Buffer::new(lines).map(|mut buffer| job(buffer.start()))
     }
 
@@ -76,7 +122,7 @@ mod heap {
                 return Some(Self { storage, skipped: 0, lines });
             }
             let lines = lines.max(HUGE_PAGE_LINES);
-            storage.try_reserve_exact(lines + HUGE_PAGE_LINES).ok()?;
+            storage.try_reserve_exact(lines.checked_add(HUGE_PAGE_LINES)?).ok()?;
             let skipped = (storage.as_ptr().addr() / LINE_BYTES).wrapping_neg() % HUGE_PAGE_LINES;
             #[cfg(all(target_os = "linux", feature = "std"))]
             // SAFETY: the range is ours, and the advice leaves its contents alone. If it is refused, small pages do.

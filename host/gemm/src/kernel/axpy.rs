@@ -1,5 +1,5 @@
-//! The kernels for a matrix times a vector (GEMV). They use each entry of the matrix once, so their speed depends only
-//! on reading it in several streams with few instructions.
+//! The kernel for a row times a matrix. It uses each entry of the matrix once, so its speed depends only on reading it in
+//! several streams with few instructions.
 
 #![allow(clippy::needless_range_loop, reason = "an index names a register and an address at once")]
 
@@ -7,74 +7,8 @@ use super::product::Product;
 use crate::arch::{LINE_BYTES, Scalar, Vector, line_length};
 use crate::view::raw::RawMatrix;
 
-// The number of rows of the matrix that each kernel reads side by side.
-const DOT_ROWS: usize = 6;
+/// The number of rows of the matrix that are read side by side.
 const AXPY_ROWS: usize = 8;
-
-/// Multiplies a matrix by a column, as a dot product for each row. How rows are grouped doesn't affect their sums.
-///
-/// # Safety
-///
-/// The processor must support `V`. The product must be valid, A must have dense rows, and B must be one dense column.
-pub(crate) unsafe fn dots<V: Vector>(product: &Product<V::Element>) {
-    // SAFETY: every group of rows lies within A and C.
-    unsafe {
-        V::enabled(
-            #[inline(always)]
-            move || {
-                let mut row = 0;
-                while product.a.rows - row >= DOT_ROWS {
-                    dot_rows::<V, DOT_ROWS>(product, row);
-                    row += DOT_ROWS;
-                }
-                while product.a.rows - row >= 2 {
-                    dot_rows::<V, 2>(product, row);
-                    row += 2;
-                }
-                if row < product.a.rows {
-                    dot_rows::<V, 1>(product, row);
-                }
-            },
-        )
-    }
-}
-
-/// Computes `ROWS` entries of C, starting at row `first`.
-///
-/// # Safety
-///
-/// As for [`dots`], and those rows must exist.
-#[inline(always)]
-unsafe fn dot_rows<V: Vector, const ROWS: usize>(product: &Product<V::Element>, first: usize) {
-    let Product { alpha, a, b, beta, c } = *product;
-    // SAFETY: whole vectors are loaded only while they fit in a row, and the mask covers the rest.
-    unsafe {
-        let mut sums = [[V::zero(); 2]; ROWS];
-        let mut k = 0;
-        while a.cols - k >= 2 * V::LANES {
-            prefetch_rows::<V, ROWS>(a, first, k);
-            for half in 0..2 {
-                let column = V::load(b.origin.wrapping_add(k));
-                for i in 0..ROWS {
-                    sums[i][half] = V::load(a.at(first + i, 0).wrapping_add(k)).mul_add(column, sums[i][half]);
-                }
-                k += V::LANES;
-            }
-        }
-        while k < a.cols {
-            let mask = V::mask(V::LANES.min(a.cols - k));
-            let column = V::load_masked(b.origin.wrapping_add(k), mask);
-            for i in 0..ROWS {
-                sums[i][0] = V::load_masked(a.at(first + i, 0).wrapping_add(k), mask).mul_add(column, sums[i][0]);
-            }
-            k += V::LANES;
-        }
-        for i in 0..ROWS {
-            let (term, entry) = (alpha * sums[i][0].add(sums[i][1]).sum(), c.at(first + i, 0));
-            V::write(entry, if beta == V::Element::ZERO { term } else { term + beta * V::read(entry) });
-        }
-    }
-}
 
 /// Prefetches a few lines ahead in each row, because the hardware's prefetcher stops at every page boundary.
 #[inline(always)]

@@ -1,0 +1,57 @@
+//! The back end and the number of threads, from the environment and from the program's calls.
+
+use std::ffi::c_int;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use tilewright_gemm::Engine;
+
+/// The variables of other libraries that limit the threads, from the one that counts least to the one that counts most.
+const OTHERS_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "GOTO_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
+
+static FROM_ENVIRONMENT: OnceLock<Engine> = OnceLock::new();
+/// The limit that the program has set, or zero.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+#[inline(always)]
+pub fn engine() -> Engine {
+    let engine = FROM_ENVIRONMENT.get().copied().unwrap_or_else(read_environment);
+    NonZeroUsize::new(THREADS.load(Relaxed)).map_or(engine, |threads| engine.with_threads(threads))
+}
+
+/// No call waits for another to finish this, because in the child of a `fork()` that one might never do so.
+#[cold]
+fn read_environment() -> Engine {
+    static IS_CLAIMED: AtomicBool = AtomicBool::new(false);
+    tilewright_gemm::internals::use_own_pool();
+    // OpenMP's variable may have a number for each level of nesting. Like OpenBLAS, we pass over one that makes no sense.
+    let limit = |name| std::env::var(name).ok()?.split(',').next()?.trim().parse::<NonZeroUsize>().ok();
+    let others_limit = OTHERS_VARIABLES.into_iter().rev().find_map(limit);
+    let read = Engine::from_variables(|name| {
+        let own = std::env::var_os(name).filter(|value| !value.is_empty());
+        own.or_else(|| others_limit.filter(|_| name == "TILEWRIGHT_NUM_THREADS").map(|it| it.to_string().into()))
+    });
+    let engine = read.clone().unwrap_or_else(|_| Engine::new().with_threads(others_limit.unwrap_or(NonZeroUsize::MAX)));
+    if !IS_CLAIMED.swap(true, Relaxed) {
+        FROM_ENVIRONMENT.get_or_init(|| engine);
+        if let Err(error) = read {
+            let _ = writeln!(std::io::stderr(), "tilewright: {error}; using the defaults");
+        }
+    }
+    engine
+}
+
+/// Limits later calls from any thread to this many threads each. A number below 1 restores the environment's limit.
+#[unsafe(no_mangle)]
+pub extern "C" fn tilewright_set_num_threads(threads: c_int) {
+    THREADS.store(threads.try_into().unwrap_or(0), Relaxed);
+}
+
+/// The most threads that a call can now use.
+#[unsafe(no_mangle)]
+pub extern "C" fn tilewright_get_num_threads() -> c_int {
+    engine().threads().try_into().unwrap_or(c_int::MAX)
+}

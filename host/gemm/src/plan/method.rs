@@ -1,0 +1,117 @@
+//! Chooses the kernel for a product, and which way round it runs, by estimating what each choice costs.
+//!
+//! The estimates count the cycles of a core that does two vector multiply-adds and two vector loads in each. They leave
+//! out the time to fetch the operands from memory, which is much the same for every choice.
+
+use crate::arch::Scalar;
+use crate::kernel::product::{Product, Shape};
+use crate::kernel::table::Kernels;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kernel {
+    /// The vectors run along the rows of B and C.
+    OuterProducts,
+    /// The vectors run along k.
+    DotProducts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Method {
+    pub(crate) kernel: Kernel,
+    /// Whether the product is computed as `Cᵀ = Bᵀ·Aᵀ`.
+    pub(crate) is_transposed: bool,
+}
+
+// The costs are in eighths of a cycle.
+const MULTIPLY_ADD: u64 = 4;
+/// A step of k can't be shorter than the latency of one multiply-add.
+const STEP: u64 = 32;
+/// Starting a tile of outer products and merging it, and each vector that it stores.
+const TILE: u64 = 100;
+const STORE: u64 = 8;
+const MASKED_STORE: u64 = 16;
+/// Adding up the lanes of one dot product, and storing it.
+const REDUCTION: u64 = 22;
+const DOT_COLUMN: u64 = 120;
+/// Setting a copy up, and moving one entry in it that is too narrow for vectors.
+const COPY: u64 = 240;
+const SCALAR_COPY: u64 = 8;
+/// Moving one vector's worth of entries in a transposing copy.
+const VECTOR_COPY: u64 = 26;
+
+/// No estimate overflows if each extent is cut to this. Past it, all that counts is the cost of each further step.
+const LONGEST: usize = 1 << 17;
+
+impl Method {
+    /// The cheapest method for a product that isn't empty.
+    #[inline(always)]
+    pub(crate) fn cheapest<T: Scalar>(kernels: &Kernels<T>, product: &Product<T>) -> Self {
+        let (lanes, transposed) = (Lanes(kernels.lanes.trailing_zeros()), product.transposed());
+        let (plain, turned) = (outer_products(lanes, product), outer_products(lanes, &transposed));
+        // The dot-product kernel streams A, and copies only B. So A should be the larger, if its rows are dense.
+        let Product { a, b, c, .. } = product;
+        let dots_are_transposed = b.has_dense_cols() && (c.cols > c.rows || !a.has_dense_rows());
+        let dots = dot_products(lanes, if dots_are_transposed { &transposed } else { product });
+        if dots < plain.min(turned) {
+            Self { kernel: Kernel::DotProducts, is_transposed: dots_are_transposed }
+        } else {
+            Self { kernel: Kernel::OuterProducts, is_transposed: turned < plain }
+        }
+    }
+}
+
+/// The logarithm of the number of lanes.
+#[derive(Clone, Copy)]
+struct Lanes(u32);
+
+impl Lanes {
+    #[inline(always)]
+    fn vectors(self, elements: u64) -> u64 {
+        ((elements - 1) >> self.0) + 1
+    }
+
+    /// The cost of a transposing copy.
+    #[inline(always)]
+    fn copy(self, rows: u64, cols: u64) -> u64 {
+        let has_blocks = rows.min(cols) >> self.0 > 0;
+        COPY + if has_blocks {
+            (self.vectors(rows) * self.vectors(cols) * VECTOR_COPY) << self.0
+        } else {
+            rows * cols * SCALAR_COPY
+        }
+    }
+}
+
+#[inline(always)]
+fn extents<T: Scalar>(product: &Product<T>) -> [u64; 3] {
+    let Shape { rows, inner, cols } = product.shape();
+    [rows.min(LONGEST) as u64, inner.min(LONGEST) as u64, cols.min(LONGEST) as u64]
+}
+
+#[inline(always)]
+fn outer_products<T: Scalar>(lanes: Lanes, product @ Product { a, b, c, .. }: &Product<T>) -> u64 {
+    let [rows, inner, cols] = extents(product);
+    let vectors = lanes.vectors(cols);
+    // A tile has up to 8 rows of one vector, or about 12 vectors in all. One of few rows has up to 3 vectors in each.
+    let tiles = if vectors == 1 { rows.div_ceil(8) } else { (rows * vectors).div_ceil(12).max(vectors.div_ceil(3)) };
+    let step = (rows * vectors * (MULTIPLY_ADD + u64::from(vectors == 1))).max(tiles * STEP);
+    // An A without dense rows is either packed, or read with a loop that isn't unrolled.
+    let step = step + if a.has_dense_rows() { 0 } else { (step / 8).min((rows * VECTOR_COPY) >> lanes.0) };
+    let stores = rows * vectors * if cols >> lanes.0 == 0 { MASKED_STORE } else { STORE };
+    let copy_b = if b.has_dense_rows() { 0 } else { lanes.copy(inner, cols) };
+    let copy_c = if c.has_dense_rows() { 0 } else { lanes.copy(rows, cols) << u32::from(product.beta != T::ZERO) };
+    inner * step + tiles * TILE + stores + copy_b + copy_c
+}
+
+#[inline(always)]
+fn dot_products<T: Scalar>(lanes: Lanes, product @ Product { a, b, .. }: &Product<T>) -> u64 {
+    let [rows, inner, cols] = extents(product);
+    if !a.has_dense_rows() {
+        return u64::MAX;
+    }
+    // Each vector of A feeds at most three multiply-adds, so the loads take a little longer than those.
+    // With many columns, one operand also has to come from L2 again and again.
+    let step = (rows * cols * MULTIPLY_ADD * if cols > 8 { 21 } else { 18 } / 16).max(STEP);
+    let copy_b = if b.has_dense_cols() { 0 } else { lanes.copy(inner, cols) };
+    lanes.vectors(inner) * step + rows * cols * REDUCTION + cols.div_ceil(3) * DOT_COLUMN + copy_b
+}
