@@ -10,7 +10,7 @@ import sys
 
 TILEWRIGHT, ONE_PRODUCT = sys.argv[1:]
 BLOCKS = "12x20x16"
-SHAPES = [(5, 7, 6), (13, 9, 3), (200, 200, 1), (1, 21, 135), (3, 70, 90), (70, 50, 77), (31, 90, 42)]
+SHAPES = [(5, 7, 6), (13, 9, 3), (200, 200, 1), (1, 21, 135), (3, 70, 90), (70, 50, 77), (31, 90, 42), (70, 300, 2)]
 # Valgrind can't run AVX-512.
 ISAS = ["portable"] + (["avx2"] if "avx2" in open("/proc/cpuinfo").read() else [])
 
@@ -20,8 +20,9 @@ def count(accesses, starts, lengths):
     for kind, address, size in accesses:
         for name, start, length in zip("ABC", starts, lengths):
             if start <= address < start + 8 * length:
-                first = (address - start) // 8
-                counts.update((kind, name, element) for element in range(first, first + size // 8))
+                # Valgrind reports a masked load in halves of elements, so an element counts where its first byte is.
+                first, end = (address - start + 7) // 8, (address + size - start + 7) // 8
+                counts.update((kind, name, element) for element in range(first, end))
     return counts
 
 

@@ -90,7 +90,16 @@ fn check_all<T: Number>() -> usize {
     assert_eq!(engine.isa(), Isa::Avx512);
     let lanes = 64 / size_of::<T>();
     let tiles = (1..=9).flat_map(|rows| (1..=5 * lanes + 1).map(move |cols| ([rows, 5, cols], [Rows; 2])));
-    let shapes = [[27, 270, 70], [135, 9, 150], [17, 75, 1], [1, 21, 135], [3, 40, 200], [140, 30, 19]];
+    let shapes = [
+        [7, 301, 5],
+        [5, 211, 2],
+        [27, 270, 70],
+        [135, 9, 150],
+        [17, 75, 1],
+        [1, 21, 135],
+        [3, 40, 200],
+        [140, 30, 19],
+    ];
     let orders = [[Rows, Rows], [Columns, Columns], [Rows, Columns], [Columns, Rows]];
     let mut cases = 0;
     for (shape, orders) in tiles.chain(shapes.into_iter().flat_map(|shape| orders.map(|orders| (shape, orders)))) {
@@ -100,7 +109,7 @@ fn check_all<T: Number>() -> usize {
         }
     }
     // The last is large enough for non-temporal stores.
-    for [rows, cols] in [[3, 40], [16, 16], [33, 47], [150, 300], [56 * lanes, 600]] {
+    for [rows, cols] in [[3, 40], [16, 16], [33, 47], [150, 300], [256, 130], [56 * lanes, 600]] {
         check_transposes::<T>(engine, rows, cols);
         cases += 1;
     }

@@ -32,7 +32,7 @@ INLINE void tile_rows(OPERANDS, Box t, long inner, long cols) {
 }
 
 INLINE void block(OPERANDS, Box t, long i, long height, long j, long width) {
-    double sums[4][8];
+    double sums[6][8];
     for (long r = 0; r < height; r++)
         for (long s = 0; s < width; s++) sums[r][s] = c[(i + r) * n + j + s];
     for (long k = t.k0; k < t.k1; k++)
@@ -75,8 +75,8 @@ static void panel(OPERANDS) {
 }
 
 static void registers(OPERANDS) {
-    for (long k = 0; k < n; k += 192)
-        for (long j = 0; j < n; j += 96) blocks(n, a, b, c, tile(n, 0, n, k, 192, j, 96), 4, 8);
+    for (long k = 0; k < n; k += 128)
+        for (long j = 0; j < n; j += 64) blocks(n, a, b, c, tile(n, 0, n, k, 128, j, 64), 6, 8);
 }
 
 /* As the row-major product of the transposes. */

@@ -97,7 +97,7 @@ pub struct PlacedJob {
 impl PlacedJob {
     pub fn new(job: Job, arrangement: Arrangement) -> Result<Self, Error> {
         let packed = match &job {
-            Job::Packed(shape, engine) => Some(plan_gemm(*shape, *engine, arrangement)?),
+            Job::Packed(shape, engine, caches) => Some(plan_gemm(*shape, *engine, *caches, arrangement)?),
             _ => None,
         };
         let buffers = packed.iter().flat_map(|trace| {
@@ -245,10 +245,15 @@ impl PlacedJob {
 }
 
 /// Asks the tuned GEMM how it would compute this product.
-fn plan_gemm(shape: Shape, engine: Engine, arrangement: Arrangement) -> Result<Trace, Error> {
+fn plan_gemm(
+    shape: Shape,
+    engine: Engine,
+    caches: Option<gemm::CacheSizes>,
+    arrangement: Arrangement,
+) -> Result<Trace, Error> {
     match (arrangement.storage, arrangement.word) {
-        (Storage::RowMajor { pad }, Word::Bytes(4)) => Ok(Trace::new::<f32>(engine, gemm_shape(shape), pad)),
-        (Storage::RowMajor { pad }, Word::Bytes(8)) => Ok(Trace::new::<f64>(engine, gemm_shape(shape), pad)),
+        (Storage::RowMajor { pad }, Word::Bytes(4)) => Ok(Trace::new::<f32>(engine, caches, gemm_shape(shape), pad)),
+        (Storage::RowMajor { pad }, Word::Bytes(8)) => Ok(Trace::new::<f64>(engine, caches, gemm_shape(shape), pad)),
         _ => Err(Error::Packed),
     }
 }

@@ -12,7 +12,9 @@ use super::hardware::Workload;
 use super::job::{Job, Kernel, Problem, Product, Visit};
 use super::laboratory::{Inputs, LabJob};
 use crate::machine::Machine;
+use tilewright_core::cache::CacheConfig;
 use tilewright_gemm::Engine;
+use tilewright_gemm::internals::{CacheSizes, DataCache};
 
 /// A leaf this small fits in any cache, so `recursive` doesn't need to know the cache's size.
 const DEFAULT_PRODUCT_LEAF: usize = 4;
@@ -22,6 +24,22 @@ const DEFAULT_PRODUCT_LEAF: usize = 4;
 pub enum CacheSetup {
     Laboratory { line_words: usize, frames: usize },
     Hardware { machine: Box<Machine>, word_bytes: u32 },
+}
+
+impl CacheSetup {
+    /// The caches as the tuned GEMM would see them, unless they are smaller than those of any processor that it runs on.
+    fn for_gemm(&self) -> Option<CacheSizes> {
+        let Self::Hardware { machine, .. } = self else { return None };
+        let describe = |(level, config): (usize, CacheConfig)| DataCache {
+            level,
+            bytes: config.size() as usize,
+            ways: Some(config.ways()),
+            line_bytes: None,
+            sharers: None,
+        };
+        let caches: Vec<_> = (1..).zip(machine.configs()).map(describe).collect();
+        Some(CacheSizes::of(&caches)).filter(|sizes| sizes.l1 >= 32 << 10)
+    }
 }
 
 /// How the matrices are stored.
@@ -108,7 +126,7 @@ impl Experiment {
             (Problem::Matmul(shape), Kernel::Recursive) => {
                 Job::Matmul(shape, Product::Rows(Visit::Halving(self.product_leaf()?)))
             }
-            (Problem::Matmul(shape), Kernel::Packed) => Job::Packed(shape, self.engine),
+            (Problem::Matmul(shape), Kernel::Packed) => Job::Packed(shape, self.engine, self.caches.for_gemm()),
             (Problem::Transpose(size), Kernel::RowMajor) => Job::Transpose(size, Visit::Whole),
             (Problem::Transpose(size), Kernel::Tiled) => Job::Transpose(size, self.tilings()),
             (Problem::Transpose(size), Kernel::Recursive) => {

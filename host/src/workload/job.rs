@@ -11,6 +11,7 @@ use tilewright_core::schedule::{Halving, Nested, Recursion, Schedule, Shape, Til
 use tilewright_core::{Element, ShapeError, laws};
 
 use tilewright_gemm::Engine;
+use tilewright_gemm::internals::CacheSizes;
 
 /// What is computed, and its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -217,7 +218,8 @@ impl Matmul for Product {
 pub enum Job {
     Matmul(Shape, Product),
     /// The tuned GEMM, as this engine would run it on one thread.
-    Packed(Shape, Engine),
+    /// The tuned GEMM, planned for the given caches or else for this machine's.
+    Packed(Shape, Engine, Option<CacheSizes>),
     Transpose(Size, Visit),
     InPlace(usize, Visit),
     AxpyDot(usize, AxpyDot),
@@ -233,7 +235,7 @@ pub struct Operand {
 impl Job {
     pub fn problem(&self) -> Problem {
         match *self {
-            Self::Matmul(shape, _) | Self::Packed(shape, _) => Problem::Matmul(shape),
+            Self::Matmul(shape, _) | Self::Packed(shape, ..) => Problem::Matmul(shape),
             Self::Transpose(size, _) => Problem::Transpose(size),
             Self::InPlace(side, _) => Problem::Transpose(Size::new(side, side)),
             Self::AxpyDot(length, _) => Problem::AxpyDot(length),
@@ -243,7 +245,7 @@ impl Job {
     /// The operands, in the order in which they lie in memory. The result is the last.
     pub fn operands(&self) -> Vec<Operand> {
         let (names, sizes): (&[&str], _) = match *self {
-            Self::Matmul(shape, _) | Self::Packed(shape, _) => (&["A", "B", "C"], shape.operands().to_vec()),
+            Self::Matmul(shape, _) | Self::Packed(shape, ..) => (&["A", "B", "C"], shape.operands().to_vec()),
             Self::Transpose(size, _) => (&["A", "B"], vec![size, size.transposed()]),
             Self::InPlace(side, _) => (&["A"], vec![Size::new(side, side)]),
             Self::AxpyDot(length, _) => (&["x", "y", "z"], vec![Size::new(1, length); 3]),
@@ -272,7 +274,7 @@ impl Job {
     pub fn compulsory_transfers(&self, line_words: usize) -> Option<u64> {
         let sweeps = |times: u64, size| laws::lines(size, line_words)?.checked_mul(times);
         match *self {
-            Self::Matmul(shape, _) | Self::Packed(shape, _) => laws::matmul_compulsory_transfers(shape, line_words),
+            Self::Matmul(shape, _) | Self::Packed(shape, ..) => laws::matmul_compulsory_transfers(shape, line_words),
             Self::Transpose(size, _) => laws::transpose_transfers(size, line_words).map(|bounds| *bounds.start()),
             // The diagonal stays where it is.
             Self::InPlace(side, _) => sweeps(2, Size::new(side, side.saturating_sub(1))),

@@ -106,19 +106,6 @@ fn every_path_works_without_a_heap() {
     }
 }
 
-/// If the size of a buffer wrapped round, packing would overrun it. The product would never end, so it is only planned.
-#[test]
-fn boundless_blocks_of_an_endless_sum_get_buffers_that_hold_them() {
-    use tilewright_gemm::internals::{Array, Shape, Trace};
-    let blocks = tilewright::BlockSizes { rows: 8, inner: usize::MAX, cols: 8 };
-    for engine in engines() {
-        let trace =
-            Trace::new::<f64>(engine.with_blocks(blocks), Shape { rows: 200, inner: usize::MAX - 3, cols: 200 }, 0);
-        let blocks = trace.blocking.blocks;
-        assert_eq!(blocks.inner.checked_mul(blocks.cols), Some(trace.length(Array::PackedB)));
-    }
-}
-
 #[cfg(unix)]
 mod fenced {
     use std::marker::PhantomData;

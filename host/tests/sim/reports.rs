@@ -34,6 +34,18 @@ fn packed_follows_the_path_of_the_gemm() {
     assert!(level["operands"].as_array().unwrap()[3..].iter().all(|buffer| buffer["misses"] == 0));
 }
 
+/// Six rows of A that are a power of two apart would overfill a set of these first levels, if they were read in place.
+#[test]
+fn packed_suffers_no_conflicts_in_a_first_level_of_few_ways() {
+    for cache in ["raspberry-pi-4", "size=64K,ways=4,line=64"] {
+        let misses = |pad: usize| {
+            let result = json(&format!("sim matmul --shape 132x4096x136 --kernel packed --cache {cache} --pad {pad}"));
+            result["runs"][0]["levels"][0]["misses"].as_f64().unwrap()
+        };
+        assert!(misses(0) < 1.25 * misses(8), "{cache}");
+    }
+}
+
 /// Without `--classify`, `sim` skips certain hits under every replacement policy.
 #[test]
 fn skipped_hits_change_no_count() {

@@ -53,13 +53,9 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Plans the product for `T`, which is `f32` or `f64`.
-    pub fn new<T: HasKernels>(engine: Engine, shape: Shape, pad: usize) -> Self {
-        Self::for_caches::<T>(engine, engine.planner::<T>().caches, shape, pad)
-    }
-
-    /// Plans the product as it would be planned on a machine with these caches.
-    pub fn for_caches<T: HasKernels>(engine: Engine, caches: CacheSizes, shape: Shape, pad: usize) -> Self {
+    /// Plans the product for `T`, which is `f32` or `f64`, and for these caches or else this machine's.
+    pub fn new<T: HasKernels>(engine: Engine, caches: Option<CacheSizes>, shape: Shape, pad: usize) -> Self {
+        let caches = caches.unwrap_or_else(|| engine.planner::<T>().caches);
         let (planner, product) = (Planner { caches, ..engine.planner::<T>() }, product::<T>(shape, pad, [0; 5]));
         let method =
             (!is_small(&product) && !has_tiny_b(&product) && !product.only_scales_c()).then(|| engine.method(&product));

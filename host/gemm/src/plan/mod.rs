@@ -28,7 +28,7 @@ const PAGE_BYTES: usize = 4 << 10;
 const LONGEST_BLOCK: usize = 1 << (usize::BITS / 2 - 4);
 
 /// The caches that products are planned for. Sizes are in bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CacheSizes {
     /// The size of the first level.
     pub l1: usize,
@@ -267,7 +267,7 @@ impl<T: Scalar> Planner<'_, T> {
             // The MR rows are read side by side. If one set can't hold them, every line is lost before it is used up.
             // If it only just can, they are lost to B between two tiles, which costs less than a few copies would.
             let crowding = self.caches.rows_per_set(a, tile.rows);
-            return crowding < ways && (!a.has_conflicting_rows() || uses < 48);
+            return crowding < ways && (!a.has_conflicting_rows() || uses < if 2 * crowding <= ways { 48 } else { 24 });
         }
         // Each step of k takes another line, so only a short block stays in L1 beside B.
         a.has_dense_cols()
@@ -399,4 +399,41 @@ pub(crate) fn piece_length(Shape { rows, inner, cols }: Shape) -> Option<usize> 
     let pieces = (inner / (LEAST_WORK / area).max(1024)).min(MOST_ENTRIES / area).min(MOST_PIECES);
     // An even number of pieces is shared equally by the commonest numbers of threads.
     (pieces >= 2).then(|| inner.div_ceil(pieces & !1).next_multiple_of(64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::table::{HasKernels, PORTABLE};
+
+    fn plan(caches: CacheSizes, blocks: Option<BlockSizes>, Shape { rows, inner, cols }: Shape) -> Schedule {
+        let matrix = |rows, cols| RawMatrix::row_major(core::ptr::null_mut(), rows, cols, cols);
+        let product =
+            Product { alpha: 1.0, a: matrix(rows, inner), b: matrix(inner, cols), beta: 0.0, c: matrix(rows, cols) };
+        Planner { kernels: f64::kernels(PORTABLE.real), caches, blocks }.schedule(&product)
+    }
+
+    /// If the size of a buffer wrapped round, packing would overrun it.
+    #[test]
+    fn boundless_blocks_of_an_endless_sum_get_buffers_that_hold_them() {
+        let (blocks, endless) = (BlockSizes { rows: usize::MAX, inner: usize::MAX, cols: usize::MAX }, usize::MAX - 3);
+        let schedule = plan(CacheSizes::COMMON, Some(blocks), Shape { rows: endless, inner: endless, cols: endless });
+        let BlockSizes { inner, cols, .. } = schedule.blocks;
+        assert!(inner > 0 && cols > 0);
+        assert_eq!(inner.checked_mul(cols), Some(schedule.packed_b_length()));
+    }
+
+    #[test]
+    fn a_is_packed_if_its_rows_would_overfill_a_set() {
+        let source = |l1_ways, inner| {
+            plan(
+                CacheSizes { l1: 64 << 10, l1_ways, ..CacheSizes::COMMON },
+                None,
+                Shape { rows: 132, inner, cols: 136 },
+            )
+            .a
+        };
+        assert_eq!([source(2, 4096), source(4, 2048)], [Source::Packed; 2]);
+        assert_eq!([source(8, 2048), source(4, 2056)], [Source::InPlace; 2]);
+    }
 }

@@ -30,7 +30,7 @@ pub enum Rung {
 pub const TILED: Tiling = Tiling::new(Shape::cube(64), Order::Ikj);
 pub const PANEL: Tiling = Tiling::new(Shape::new(96, 256, 96), Order::Jki);
 /// A tile of B stays in L2 while all the rows pass it, and is deep enough to hide the loads and stores of C.
-pub const REGISTER: Tiling = Tiling::new(Shape::new(usize::MAX, 192, 96), Order::Kji);
+pub const REGISTER: Tiling = Tiling::new(Shape::new(usize::MAX, 128, 64), Order::Kji);
 /// Column-major `C += A·B` is row-major `Cᵀ += Bᵀ·Aᵀ` on the same storage, and in that form it shares its operands
 /// with the other rungs. These tiles visit its blocks as full-width panels of any height do, `k` outermost.
 pub const COL_PANEL: Tiling = Tiling::new(Shape::new(usize::MAX, 128, 4), Order::Kji);
@@ -66,7 +66,7 @@ impl Rung {
             (Variant::RuntimeTile, _) => self.run_with_variable_tile::<false>(None, native),
             (_, Self::Tiled) => native.run::<false, _>(|| with_constant_tile(TILED, Rows)),
             (_, Self::Panel) => native.run::<false, _>(|| with_constant_tile(PANEL, Rows)),
-            (_, Self::Register) => native.run::<false, _>(|| with_constant_tile(REGISTER, Block::<4, 8>)),
+            (_, Self::Register) => native.run::<false, _>(|| with_constant_tile(REGISTER, Block::<6, 8>)),
             (_, Self::ColPanel) => native.run::<false, _>(|| with_constant_tile(COL_PANEL, Block::<4, 4>)),
             _ => self.run_with_variable_tile::<false>(None, native),
         }
@@ -87,7 +87,7 @@ impl Rung {
             Self::Tiled | Self::Panel => {
                 native.run::<SCALAR, _>(|| matmul::tiled(variable(if self == Self::Tiled { TILED } else { PANEL })))
             }
-            Self::Register => native.run::<SCALAR, _>(|| matmul::register::<4, 8, _>(variable(REGISTER))),
+            Self::Register => native.run::<SCALAR, _>(|| matmul::register::<6, 8, _>(variable(REGISTER))),
             Self::ColPanel => native.run::<SCALAR, _>(|| matmul::register::<4, 4, _>(variable(COL_PANEL))),
             Self::Recursive => native.run::<SCALAR, _>(|| matmul::register::<4, 8, _>(Halving::new(LEAF))),
             Self::Packed => native.operands.gemm(native.engine),

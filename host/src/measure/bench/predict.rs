@@ -48,7 +48,7 @@ impl Subject {
             Rung::Untiled => by_rows(usize::MAX),
             Rung::Tiled => by_rows(TILED.tile.cols),
             Rung::Panel => by_rows(PANEL.tile.cols),
-            Rung::Register => blocked(Size::new(4, 8), REGISTER.tile.inner),
+            Rung::Register => blocked(Size::new(6, 8), REGISTER.tile.inner),
             Rung::ColPanel => blocked(Size::new(4, 4), COL_PANEL.tile.inner),
             Rung::Recursive => blocked(Size::new(4, 8), self.halved_until(|side| side <= LEAF)),
             Rung::Packed => place_as_timed(self.job()?, self.pad)?.packed.map_or(0.0, |trace| {
@@ -62,16 +62,17 @@ impl Subject {
 
     fn job(self) -> Result<Job> {
         let tiles = |tiling: Tiling| Visit::Tiles(vec![tiling]);
-        let blocks = |visit, cols| AnyBlock::new(Size::new(4, cols)).map(|block| Product::Blocks(visit, block));
+        let blocks =
+            |visit, rows, cols| AnyBlock::new(Size::new(rows, cols)).map(|block| Product::Blocks(visit, block));
         let product = match self.rung {
             Rung::Ijk => Product::Ijk,
             Rung::Untiled => Product::Rows(Visit::Whole),
             Rung::Tiled => Product::Rows(tiles(TILED)),
             Rung::Panel => Product::Rows(tiles(PANEL)),
-            Rung::Register => blocks(tiles(REGISTER), 8)?,
-            Rung::ColPanel => blocks(tiles(COL_PANEL), 4)?,
-            Rung::Recursive => blocks(Visit::Halving(Halving::new(LEAF)), 8)?,
-            Rung::Packed => return Ok(Job::Packed(Shape::cube(self.n), self.engine)),
+            Rung::Register => blocks(tiles(REGISTER), 6, 8)?,
+            Rung::ColPanel => blocks(tiles(COL_PANEL), 4, 4)?,
+            Rung::Recursive => blocks(Visit::Halving(Halving::new(LEAF)), 4, 8)?,
+            Rung::Packed => return Ok(Job::Packed(Shape::cube(self.n), self.engine, None)),
         };
         Ok(Job::Matmul(Shape::cube(self.n), product))
     }
@@ -90,7 +91,7 @@ impl Subject {
             Rung::Ijk | Rung::Untiled => vec![Rows(1)],
             Rung::Tiled => vec![Rows(TILED.tile.rows), Inner(TILED.tile.inner), Cols(TILED.tile.cols)],
             Rung::Panel => vec![Cols(PANEL.tile.cols), Inner(PANEL.tile.inner), Rows(FEW)],
-            Rung::Register => vec![Inner(REGISTER.tile.inner), Cols(REGISTER.tile.cols), Rows(FEW)],
+            Rung::Register => vec![Inner(REGISTER.tile.inner), Cols(REGISTER.tile.cols), Rows(3 * 6)],
             Rung::ColPanel => vec![Inner(COL_PANEL.tile.inner), Cols(FEW)],
             Rung::Packed => sampler.job.packed.map_or(Vec::new(), |trace| Loop::of_gemm(trace.blocking)),
             Rung::Recursive => {

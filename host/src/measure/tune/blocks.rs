@@ -162,7 +162,7 @@ impl BlockProblem {
 
     fn blocking(&self, engine: Engine) -> Blocking {
         let Shape { rows, inner, cols } = self.shape;
-        Trace::new::<f64>(engine, internals::Shape { rows, inner, cols }, 0).blocking
+        Trace::new::<f64>(engine, None, internals::Shape { rows, inner, cols }, 0).blocking
     }
 
     /// Every candidate, the model's favourite first.
@@ -171,7 +171,7 @@ impl BlockProblem {
         let levels = &self.levels[..self.levels.len().min(2)];
         let model = |&blocks: &BlockSizes| {
             let engine = self.engine.with_blocks(blocks);
-            let sampler = Sampler { levels, job: &place_as_timed(Job::Packed(self.shape, engine), 0)? };
+            let sampler = Sampler { levels, job: &place_as_timed(Job::Packed(self.shape, engine, None), 0)? };
             let traffic = sampler.traffic(self.shape, &Loop::of_gemm(self.blocking(engine)))?;
             let model_seconds = rates.seconds(self.gigaflops(), &traffic);
             Ok(Contender { blocks, model_rank: 0, model_seconds, gflops: 0.0, speedup: 1.0 })
