@@ -29,11 +29,12 @@ ndarray = ["dep:ndarray", "tilewright/ndarray"]
 nalgebra = ["dep:nalgebra", "tilewright/nalgebra"]
 
 [dependencies]
-tilewright = { package = "tilewright-gemm", path = "$PWD/host/gemm", features = ["tilewright-core"] }
+tilewright = { package = "tilewright-gemm", path = "$PWD/host/gemm", features = ["num-complex", "tilewright-core"] }
 tilewright-core = { path = "$PWD/core" }
 libc = "*"
 nalgebra = { version = "*", default-features = false, features = ["std"], optional = true }
 ndarray = { version = "*", default-features = false, optional = true }
+num-complex = "*"
 proptest = { version = "*", default-features = false, features = ["std"] }
 rayon = "*"
 

@@ -7,7 +7,7 @@
 //   analysis   consumes accesses: counts by region, causes of misses, reuse distances
 //   workload   produces accesses from the built-in kernels
 //   profile    produces accesses from users' programs
-//   measure        timing, the roofline and the tuners
+//   measure    timing, the roofline and the tuners
 //   report     one model of each result, which text, JSON and HTML render
 //   cli        the only code that knows clap, prints or exits
 
@@ -31,6 +31,9 @@ pub use files::trace;
 /// The kernels, views and caches that [`analysis`] works with.
 pub use tilewright_core;
 pub use tilewright_gemm::{
-    BlockSizes, Element, Engine, Float, Isa, IsaError, MatrixMut, MatrixRef, ShapeError, Strides, VariableError,
-    ViewError, gemm, transpose, transpose_in_place,
+    Activation, BatchMut, BatchRef, BlockSizes, Diagonal, Element, Engine, Float, Isa, IsaError, Matrix, MatrixMut,
+    MatrixRef, Packed, Real, ShapeError, Side, Strides, Triangle, Triangular, VariableError, ViewError, gemm,
+    gemm_batch, gemv, matmul, strassen, syrk, transpose, transpose_in_place, trsm,
 };
+#[cfg(feature = "num-complex")]
+pub use tilewright_gemm::{Conjugate, gemm_conjugated};

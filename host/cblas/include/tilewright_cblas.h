@@ -1,4 +1,4 @@
-/* The C functions of libtilewright_cblas. Any cblas.h declares the two GEMMs as well: include that or this. */
+/* The C functions of libtilewright_cblas. Any cblas.h declares the BLAS routines as well: include that or this. */
 #ifndef TILEWRIGHT_CBLAS_H
 #define TILEWRIGHT_CBLAS_H
 
@@ -11,6 +11,9 @@ typedef enum CBLAS_LAYOUT { CblasRowMajor = 101, CblasColMajor = 102 } CBLAS_LAY
 typedef enum CBLAS_TRANSPOSE {
     CblasNoTrans = 111, CblasTrans = 112, CblasConjTrans = 113, CblasConjNoTrans = 114
 } CBLAS_TRANSPOSE;
+typedef enum CBLAS_UPLO { CblasUpper = 121, CblasLower = 122 } CBLAS_UPLO;
+typedef enum CBLAS_DIAG { CblasNonUnit = 131, CblasUnit = 132 } CBLAS_DIAG;
+typedef enum CBLAS_SIDE { CblasLeft = 141, CblasRight = 142 } CBLAS_SIDE;
 
 /* Limits later calls from any thread to this many threads each. A number below 1 restores the environment's limit. */
 void tilewright_set_num_threads(int threads);
@@ -22,6 +25,30 @@ void cblas_sgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans_a, CBLAS_TRANSPOSE t
                  float alpha, const float *a, int lda, const float *b, int ldb, float beta, float *c, int ldc);
 void cblas_dgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans_a, CBLAS_TRANSPOSE trans_b, int m, int n, int k,
                  double alpha, const double *a, int lda, const double *b, int ldb, double beta, double *c, int ldc);
+
+/* The same for complex numbers, each a real part followed by an imaginary one. */
+void cblas_cgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans_a, CBLAS_TRANSPOSE trans_b, int m, int n, int k,
+                 const void *alpha, const void *a, int lda, const void *b, int ldb, const void *beta, void *c, int ldc);
+void cblas_zgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans_a, CBLAS_TRANSPOSE trans_b, int m, int n, int k,
+                 const void *alpha, const void *a, int lda, const void *b, int ldb, const void *beta, void *c, int ldc);
+
+/* y = alpha * op(A) * x + beta * y, where A is m x n. */
+void cblas_sgemv(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans, int m, int n, float alpha, const float *a, int lda,
+                 const float *x, int incx, float beta, float *y, int incy);
+void cblas_dgemv(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans, int m, int n, double alpha, const double *a, int lda,
+                 const double *x, int incx, double beta, double *y, int incy);
+
+/* One triangle of C = alpha * op(A) * op(A)^T + beta * C, where op(A) is n x k. */
+void cblas_ssyrk(CBLAS_LAYOUT layout, CBLAS_UPLO uplo, CBLAS_TRANSPOSE trans, int n, int k,
+                 float alpha, const float *a, int lda, float beta, float *c, int ldc);
+void cblas_dsyrk(CBLAS_LAYOUT layout, CBLAS_UPLO uplo, CBLAS_TRANSPOSE trans, int n, int k,
+                 double alpha, const double *a, int lda, double beta, double *c, int ldc);
+
+/* Replaces the m x n matrix B by the X for which op(A) * X or X * op(A) is alpha * B, where A is triangular. */
+void cblas_strsm(CBLAS_LAYOUT layout, CBLAS_SIDE side, CBLAS_UPLO uplo, CBLAS_TRANSPOSE trans, CBLAS_DIAG diag,
+                 int m, int n, float alpha, const float *a, int lda, float *b, int ldb);
+void cblas_dtrsm(CBLAS_LAYOUT layout, CBLAS_SIDE side, CBLAS_UPLO uplo, CBLAS_TRANSPOSE trans, CBLAS_DIAG diag,
+                 int m, int n, double alpha, const double *a, int lda, double *b, int ldb);
 
 /* B = alpha * op(A), where A is rows x cols. */
 void cblas_somatcopy(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE trans, int rows, int cols,

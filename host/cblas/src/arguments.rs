@@ -1,8 +1,8 @@
-//! Turns the integer arguments of a BLAS call into views.
+//! Turns the letters and integers of a BLAS call into choices and views.
 
 use std::ffi::{c_char, c_int};
 
-use tilewright_gemm::{MatrixMut, MatrixRef, Strides};
+use tilewright_gemm::{Diagonal, MatrixMut, MatrixRef, Side, Strides, Triangle};
 
 /// The position of the first argument that is wrong, from 1.
 pub struct BadArgument(pub c_int);
@@ -19,35 +19,64 @@ pub enum Order {
 }
 
 impl Order {
-    /// Reads a `CBLAS_LAYOUT`, which is always the first argument.
-    pub fn of_layout(layout: c_int) -> Result<Self, BadArgument> {
-        match layout {
-            101 => Ok(Self::Rows),
-            102 => Ok(Self::Columns),
-            _ => Err(BadArgument(1)),
-        }
-    }
-
-    /// The order of op(X) in a Fortran call, given the letter for op.
-    pub fn of_letter(letter: c_char) -> Option<Self> {
-        match letter.to_ne_bytes()[0].to_ascii_uppercase() {
-            // OpenBLAS has `R` for the conjugate, which for real numbers is the matrix itself.
-            b'N' | b'R' => Some(Self::Columns),
-            b'T' | b'C' => Some(Self::Rows),
-            _ => None,
-        }
-    }
-
-    /// The order of op(X), given the order of X and a `CBLAS_TRANSPOSE`.
-    pub fn after(self, transpose: c_int) -> Option<Self> {
-        match (transpose, self) {
-            (111 | 114, _) => Some(self),
-            (112 | 113, Self::Rows) => Some(Self::Columns),
-            (112 | 113, Self::Columns) => Some(Self::Rows),
-            _ => None,
+    /// The order of op(X), given that of X.
+    #[inline(always)]
+    pub fn after(self, operation: Operation) -> Self {
+        match (operation.transposes, self) {
+            (false, _) => self,
+            (true, Self::Rows) => Self::Columns,
+            (true, Self::Columns) => Self::Rows,
         }
     }
 }
+
+/// What op(X) does to X.
+#[derive(Clone, Copy)]
+pub struct Operation {
+    pub transposes: bool,
+    pub conjugates: bool,
+}
+
+/// An argument that has one of a few values: a number of `cblas.h` in C, and a letter in Fortran.
+pub trait Choice: Copy + 'static {
+    /// The number of the first value. The others follow it.
+    const FIRST_CODE: c_int;
+    const LETTERS: &[u8];
+    const VALUES: &[Self];
+
+    #[inline(always)]
+    fn of_code(code: c_int) -> Option<Self> {
+        Self::VALUES.get(code.wrapping_sub(Self::FIRST_CODE) as usize).copied()
+    }
+
+    #[inline(always)]
+    fn of_letter(letter: &c_char) -> Option<Self> {
+        let letter = letter.to_ne_bytes()[0].to_ascii_uppercase();
+        Self::LETTERS.iter().position(|&known| known == letter).map(|index| Self::VALUES[index])
+    }
+}
+
+macro_rules! choice {
+    ($type:ty, from $first:literal, $letters:literal: $values:expr) => {
+        impl Choice for $type {
+            const FIRST_CODE: c_int = $first;
+            const LETTERS: &[u8] = $letters;
+            const VALUES: &[Self] = &$values;
+        }
+    };
+}
+
+choice!(Order, from 101, b"": [Self::Rows, Self::Columns]);
+// The last is OpenBLAS's addition.
+choice!(Operation, from 111, b"NTCR": [
+    Self { transposes: false, conjugates: false },
+    Self { transposes: true, conjugates: false },
+    Self { transposes: true, conjugates: true },
+    Self { transposes: false, conjugates: true },
+]);
+choice!(Triangle, from 121, b"UL": [Self::Upper, Self::Lower]);
+choice!(Diagonal, from 131, b"NU": [Self::Stored, Self::Unit]);
+choice!(Side, from 141, b"LR": [Self::Left, Self::Right]);
 
 /// The shape of a matrix whose leading dimension is large enough, so that no two entries share an element.
 pub struct Dense {

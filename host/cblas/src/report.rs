@@ -5,6 +5,8 @@ use std::ffi::{CString, c_char, c_int};
 use std::io::Write;
 use std::ptr::NonNull;
 
+use crate::arguments::BadArgument;
+
 /// What the program and its other libraries define.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -40,8 +42,22 @@ fn handlers() -> Handlers {
     Handlers::default()
 }
 
+/// Reports the outcome of the Fortran routine with this symbol, if it failed.
+#[inline(always)]
+pub fn to_fortran(symbol: &str, outcome: Result<(), BadArgument>) {
+    outcome.unwrap_or_else(|BadArgument(position)| call_fortran_handler(symbol, position - 1));
+}
+
+/// Reports the outcome of a C function, if it failed.
+#[inline(always)]
+pub fn to_c(name: &str, outcome: Result<(), BadArgument>) {
+    outcome.unwrap_or_else(|BadArgument(position)| call_c_handler(name, position));
+}
+
 #[cold]
-pub fn to_fortran(name: &str, position: c_int) {
+fn call_fortran_handler(symbol: &str, position: c_int) {
+    // The reference pads its names to six letters.
+    let name = &*format!("{:6}", symbol.trim_end_matches('_').to_ascii_uppercase());
     let terminated = CString::new(name).unwrap_or_default();
     match handlers().fortran {
         // SAFETY: that is how Fortran passes a string and an integer.
@@ -51,7 +67,7 @@ pub fn to_fortran(name: &str, position: c_int) {
 }
 
 #[cold]
-pub fn to_c(name: &str, position: c_int) {
+fn call_c_handler(name: &str, position: c_int) {
     let Handlers { c: Some(xerbla), row_major_flag, .. } = handlers() else {
         return print(&format!("Parameter {position} to routine {name} was incorrect"));
     };

@@ -1,4 +1,4 @@
-//! The back end and the number of threads, from the environment and from the program's calls.
+//! The back end, the number of threads and the listing of calls, from the environment and from the program's calls.
 
 use std::ffi::c_int;
 use std::io::Write;
@@ -15,9 +15,26 @@ const OTHERS_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "GOTO_NUM_THREADS", "OPE
 static FROM_ENVIRONMENT: OnceLock<Engine> = OnceLock::new();
 /// The limit that the program has set, or zero.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
+static IS_VERBOSE: AtomicBool = AtomicBool::new(false);
+
+/// The engine for a call with these extents. With `TILEWRIGHT_VERBOSE`, the call is also listed on standard error.
+#[inline(always)]
+pub fn engine_for<const N: usize>(routine: &str, extents: [(&str, c_int); N]) -> Engine {
+    #[cold]
+    fn list(routine: &str, extents: &[(&str, c_int)]) {
+        let extents: String = extents.iter().map(|(name, value)| format!(" {name}={value}")).collect();
+        // One write keeps the line whole among those of other threads.
+        let _ = std::io::stderr().write_all(format!("tilewright: {routine}{extents}\n").as_bytes());
+    }
+    let engine = engine();
+    if IS_VERBOSE.load(Relaxed) {
+        list(routine, &{ extents });
+    }
+    engine
+}
 
 #[inline(always)]
-pub fn engine() -> Engine {
+fn engine() -> Engine {
     let engine = FROM_ENVIRONMENT.get().copied().unwrap_or_else(read_environment);
     NonZeroUsize::new(THREADS.load(Relaxed)).map_or(engine, |threads| engine.with_threads(threads))
 }
@@ -27,6 +44,8 @@ pub fn engine() -> Engine {
 fn read_environment() -> Engine {
     static IS_CLAIMED: AtomicBool = AtomicBool::new(false);
     tilewright_gemm::internals::use_own_pool();
+    IS_VERBOSE
+        .store(std::env::var_os("TILEWRIGHT_VERBOSE").is_some_and(|value| !value.is_empty() && value != "0"), Relaxed);
     // OpenMP's variable may have a number for each level of nesting. Like OpenBLAS, we pass over one that makes no sense.
     let limit = |name| std::env::var(name).ok()?.split(',').next()?.trim().parse::<NonZeroUsize>().ok();
     let others_limit = OTHERS_VARIABLES.into_iter().rev().find_map(limit);

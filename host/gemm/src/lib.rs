@@ -9,7 +9,8 @@
 //   plan      pure functions from shape, strides and cache sizes to a path and block sizes
 //   driver    the loop nests around the kernels
 //   runtime   scratch memory, threads, and detection of the processor and its caches
-//   api       the public functions and the element traits
+//   api       the GEMM and the transposes, and the element traits
+//   family    the routines that are built on those, one to a file
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
@@ -19,19 +20,34 @@ extern crate std;
 mod api;
 mod arch;
 mod driver;
+mod family;
 mod kernel;
 mod plan;
 mod runtime;
 mod view;
 
-pub use api::element::{Element, Float};
+pub use api::element::{Element, Float, Real};
 pub use api::gemm::gemm;
 pub use api::transpose::{transpose, transpose_in_place};
+pub use arch::isa::{Isa, IsaError};
+pub use family::batch::gemm_batch;
+#[cfg(feature = "num-complex")]
+pub use family::complex::{Conjugate, gemm_conjugated};
+pub use family::gemv::gemv;
+#[cfg(feature = "alloc")]
+pub use family::matmul::{Matrix, matmul};
+#[cfg(feature = "alloc")]
+pub use family::packed::{Activation, Packed};
+#[cfg(feature = "alloc")]
+pub use family::strassen::strassen;
+pub use family::syrk::syrk;
+pub use family::triangle::Triangle;
+pub use family::trsm::{Diagonal, Side, Triangular, trsm};
 pub use plan::schedule::BlockSizes;
 pub use runtime::engine::Engine;
-pub use runtime::isa::{Isa, IsaError};
 #[cfg(feature = "std")]
 pub use runtime::variables::VariableError;
+pub use view::batch::{BatchMut, BatchRef};
 pub use view::error::{ShapeError, ViewError};
 pub use view::raw::Strides;
 pub use view::{MatrixMut, MatrixRef};

@@ -4,15 +4,32 @@ use std::ffi::{c_char, c_int};
 use std::path::Path;
 
 use libloading::Library;
+use num_complex::Complex;
 
 pub const ROW_MAJOR: c_int = 101;
 pub const PLAIN: c_int = 111;
 pub const TRANSPOSED: c_int = 112;
+pub const CONJUGATE_TRANSPOSED: c_int = 113;
+pub const UPPER: c_int = 121;
+pub const LOWER: c_int = 122;
+pub const NON_UNIT: c_int = 131;
+pub const LEFT: c_int = 141;
+pub const RIGHT: c_int = 142;
 
 #[rustfmt::skip]
 pub type Gemm<T> = unsafe extern "C" fn(
     c_int, c_int, c_int, c_int, c_int, c_int, T, *const T, c_int, *const T, c_int, T, *mut T, c_int,
 );
+#[rustfmt::skip]
+pub type ComplexGemm<T> = unsafe extern "C" fn(
+    c_int, c_int, c_int, c_int, c_int, c_int,
+    &Complex<T>, *const Complex<T>, c_int, *const Complex<T>, c_int, &Complex<T>, *mut Complex<T>, c_int,
+);
+pub type Gemv<T> =
+    unsafe extern "C" fn(c_int, c_int, c_int, c_int, T, *const T, c_int, *const T, c_int, T, *mut T, c_int);
+pub type Syrk<T> = unsafe extern "C" fn(c_int, c_int, c_int, c_int, c_int, T, *const T, c_int, T, *mut T, c_int);
+pub type Trsm<T> =
+    unsafe extern "C" fn(c_int, c_int, c_int, c_int, c_int, c_int, c_int, T, *const T, c_int, *mut T, c_int);
 pub type Omatcopy<T> = unsafe extern "C" fn(c_int, c_int, c_int, c_int, T, *const T, c_int, *mut T, c_int);
 pub type MklOmatcopy<T> = unsafe extern "C" fn(c_char, c_char, usize, usize, T, *const T, usize, *mut T, usize);
 
@@ -49,11 +66,6 @@ impl Blas {
     }
 
     /// `letter` is the one that stands for `T` in the names of BLAS functions, here and below.
-    pub fn gemm<T: Copy>(&self, letter: char) -> Option<Gemm<T>> {
-        // SAFETY: that is its signature in cblas.h.
-        unsafe { self.function(&format!("cblas_{letter}gemm")) }
-    }
-
     pub fn omatcopy<T: Copy>(&self, letter: char) -> Option<Omatcopy<T>> {
         // SAFETY: that is its signature in OpenBLAS's cblas.h.
         unsafe { self.function(&format!("cblas_{letter}omatcopy")) }
@@ -67,7 +79,7 @@ impl Blas {
     /// # Safety
     ///
     /// `F` must be the type of the library's function with this name.
-    unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {
         // SAFETY: `F` is the function's type, and the library is never unloaded.
         unsafe { self.library.get::<F>(name.as_bytes()) }.ok().map(|symbol| *symbol)
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::blas::{PLAIN, ROW_MAJOR, TRANSPOSED};
 use crate::number::Number;
-use crate::race::{Contestant, Scores, ratio};
+use crate::race::{Contestant, Scores};
 use crate::shape::{Shape, Transposed};
 use crate::{Field, Result};
 
@@ -26,14 +26,9 @@ pub fn compare<T: Number>(field: &Field, shapes: &[Shape]) -> Result {
         contestants.iter().try_for_each(|contestant| contestant.check(&mut c, |c| is_product(&a, &b, c)))?;
 
         let mut peak = 0.0_f64;
-        let mut measure_peak = || peak = peak.max(field.engine.peak_gflops::<T>(Duration::ZERO));
-        let mut races = vec![field.rules.race(&contestants, &mut c, &mut measure_peak)];
-        // A loss may be the machine's noise, so it is raced twice more, and the median counts.
-        if ratio(&races[0]) < 1.0 {
-            races.extend([(); 2].map(|()| field.rules.race(&contestants, &mut c, &mut measure_peak)));
-            races.sort_by(|left, right| ratio(left).total_cmp(&ratio(right)));
-        }
-        let times = &races[races.len() / 2];
+        let times = &field
+            .rules
+            .race_fairly(&contestants, &mut c, || peak = peak.max(field.engine.peak_gflops::<T>(Duration::ZERO)));
         let operations = (2 * shape.m * shape.n * shape.k) as f64;
         scores.row(&shape.to_string(), times, operations / 1e9, peak * threads as f64);
     }
@@ -87,21 +82,33 @@ fn is_product<T: Number>(a: &Operand<T>, b: &Operand<T>, c: &[T]) -> bool {
 /// Tilewright is called through its C interface, like the other BLAS libraries. faer makes its views in the timed call.
 fn contestants<'a, T: Number>(field: &'a Field, a: &'a Operand<T>, b: &'a Operand<T>) -> Vec<Contestant<'a, T>> {
     let (m, n, k, one, zero) = (a.rows, b.cols, a.cols, T::from(1.0), T::from(0.0));
-    let mut all = Vec::new();
-    let libraries = field.libraries.iter().filter_map(|blas| Some((blas.name, blas.gemm::<T>(T::LETTER)?)));
-    for (name, gemm) in [("Tilewright", T::TILEWRIGHT)].into_iter().chain(libraries) {
-        let ([m, n, k], (a_order, lda), (b_order, ldb)) =
-            ([m, n, k].map(|extent| extent as c_int), a.for_blas(), b.for_blas());
-        let (a, b) = (a.data.as_ptr(), b.data.as_ptr());
-        // SAFETY: the buffers have these shapes.
-        all.push(Contestant::new(name, move |c| unsafe {
-            gemm(ROW_MAJOR, a_order, b_order, m, n, k, one, a, lda, b, ldb, zero, c.as_mut_ptr(), n);
-        }));
-    }
+    let ([rows, cols, inner], (a_order, lda), (b_order, ldb)) =
+        ([m, n, k].map(|extent| extent as c_int), a.for_blas(), b.for_blas());
+    let (a_start, b_start) = (a.data.as_ptr(), b.data.as_ptr());
+    // SAFETY: the type is that of cblas.h, and the buffers have these shapes.
+    let mut all = unsafe {
+        field.each_blas(T::LETTER, "gemm", T::GEMM, move |gemm, c| {
+            gemm(
+                ROW_MAJOR,
+                a_order,
+                b_order,
+                rows,
+                cols,
+                inner,
+                one,
+                a_start,
+                lda,
+                b_start,
+                ldb,
+                zero,
+                c.as_mut_ptr(),
+                cols,
+            );
+        })
+    };
     #[cfg(feature = "faer")]
     {
-        let threads = field.engine.threads();
-        let parallelism = if threads == 1 { faer::Par::Seq } else { faer::Par::rayon(threads) };
+        let parallelism = field.parallelism();
         all.push(Contestant::new("faer", move |c| {
             let c = faer::MatMut::from_row_major_slice_mut(c, m, n);
             faer::linalg::matmul::matmul(c, faer::Accum::Replace, a.for_faer(), b.for_faer(), one, parallelism);

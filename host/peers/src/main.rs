@@ -1,6 +1,8 @@
 //! Times Tilewright and every peer that is installed, interleaved in one process, and checks each result.
 
+mod beyond;
 mod blas;
+mod family;
 mod gemm;
 mod number;
 mod race;
@@ -17,7 +19,7 @@ use tilewright_gemm::{Engine, Isa};
 
 use blas::Blas;
 use number::Number;
-use race::Rules;
+use race::{Contestant, Rules};
 use shape::Shape;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
@@ -59,6 +61,15 @@ struct Args {
 enum Work {
     Gemm,
     Transpose,
+    Gemv,
+    Syrk,
+    Trsm,
+    /// The complex GEMM
+    Complex,
+    /// A packed layer with a bias and ReLU
+    Layer,
+    Batch,
+    Strassen,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -70,8 +81,41 @@ enum Type {
 /// Who takes part, and how they are timed.
 struct Field {
     engine: Engine,
+    #[cfg(feature = "faer")]
+    threads: usize,
     libraries: Vec<Blas>,
     rules: Rules,
+}
+
+impl Field {
+    /// A contestant for our own C function, and then for that of each library. Each passes its function to `call`.
+    ///
+    /// # Safety
+    ///
+    /// `F` must be the type of the CBLAS function with this letter and name.
+    unsafe fn each_blas<'a, T: Number, F: Copy + 'a>(
+        &self,
+        letter: char,
+        name: &str,
+        own: F,
+        call: impl Fn(F, &mut [T]) + Copy + 'a,
+    ) -> Vec<Contestant<'a, T>> {
+        // SAFETY: `F` is the function's type.
+        let peers = self
+            .libraries
+            .iter()
+            .filter_map(|blas| Some((blas.name, unsafe { blas.function(&format!("cblas_{letter}{name}")) }?)));
+        [("Tilewright", own)]
+            .into_iter()
+            .chain(peers)
+            .map(|(name, function)| Contestant::new(name, move |output| call(function, output)))
+            .collect()
+    }
+
+    #[cfg(feature = "faer")]
+    fn parallelism(&self) -> faer::Par {
+        if self.threads == 1 { faer::Par::Seq } else { faer::Par::rayon(self.threads) }
+    }
 }
 
 fn main() -> ExitCode {
@@ -90,6 +134,8 @@ fn run(args: Args) -> Result {
     let engine = Engine::new().with_threads(args.threads);
     let field = Field {
         engine: args.isa.map_or(Ok(engine), |isa| engine.with_isa(isa))?,
+        #[cfg(feature = "faer")]
+        threads: engine.threads(),
         libraries: Blas::load_all(args.libraries.as_deref()),
         rules: Rules::new(args.rounds, args.milliseconds, args.threads),
     };
@@ -111,6 +157,13 @@ fn compare<T: Number>(args: &Args, field: &Field, random: &mut fastrand::Rng) ->
     match args.work {
         Work::Gemm => gemm::compare::<T>(field, &shapes(gemm::SUITE)?),
         Work::Transpose => transpose::compare::<T>(field, &shapes(transpose::SUITE)?),
+        Work::Gemv => family::compare::<T>(field, family::Routine::Gemv, &shapes(family::SUITE)?),
+        Work::Syrk => family::compare::<T>(field, family::Routine::Syrk, &shapes(family::SUITE)?),
+        Work::Trsm => family::compare::<T>(field, family::Routine::Trsm, &shapes(family::SUITE)?),
+        Work::Complex => family::compare::<T>(field, family::Routine::Complex, &shapes(family::SUITE)?),
+        Work::Layer => beyond::compare::<T>(field, beyond::Routine::Layer, &shapes(beyond::LAYERS)?),
+        Work::Batch => beyond::compare::<T>(field, beyond::Routine::Batch, &shapes(beyond::BATCHES)?),
+        Work::Strassen => beyond::compare::<T>(field, beyond::Routine::Strassen, &shapes(beyond::STRASSEN)?),
     }
 }
 

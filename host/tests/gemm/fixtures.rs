@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tilewright::{Engine, Float, Isa, MatrixMut, MatrixRef, Strides};
+use tilewright::{Engine, Isa, MatrixMut, MatrixRef, Real, Strides};
 
-pub trait Number: Float + Into<f64> + Debug {
+pub trait Number: Real + Into<f64> + Debug {
     const EPSILON: f64;
     fn of(value: f64) -> Self;
 }
@@ -181,4 +181,11 @@ impl Case {
         self.check_on::<f32>(engines());
         self.check_on::<f64>(engines());
     }
+}
+
+pub fn any_case() -> impl Strategy<Value = Case> {
+    let extent = || prop_oneof![1 => 0..3_usize, 3 => 0..20_usize, 3 => 0..100_usize];
+    let factor = || prop::sample::select(&[0.0, 1.0, 1.0, -1.0, 0.5, 3.0]);
+    ([extent(), extent(), extent()], [any_layout(), any_layout(), any_layout()], factor(), factor())
+        .prop_map(|(shape, layouts, alpha, beta)| Case { shape, layouts, alpha, beta })
 }

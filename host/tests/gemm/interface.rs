@@ -98,3 +98,32 @@ fn nalgebra_views_need_no_copy() {
     tilewright::gemm(1.0, &left, &right, 0.0, &mut c.view_mut((1, 1), (3, 2))).unwrap();
     assert_eq!(c.view((1, 1), (3, 2)), left.clone_owned() * right.clone_owned());
 }
+
+#[cfg(feature = "ndarray")]
+#[test]
+fn the_family_takes_ndarrays_vectors_and_batches() {
+    use ndarray::{Array2, Array3, array, s};
+
+    let (mut a, mut y) = (array![[1.0, 2.0], [3.0, 4.0]], array![0.0, 9.0, 0.0]);
+    tilewright::gemv(1.0, &a, a.column(1), 0.0, y.slice_mut(s![..;-2])).unwrap();
+    assert_eq!(y, array![22.0, 9.0, 10.0]);
+    let (batch, mut squares) = (array![[[1.0, 1.0], [0.0, 1.0]], [[0.0, 2.0], [3.0, 0.0]]], Array3::zeros((2, 2, 2)));
+    tilewright::gemm_batch(1.0, &batch, &batch, 0.0, squares.slice_mut(s![..;-1, .., ..])).unwrap();
+    assert_eq!(squares, array![[[6.0, 0.0], [0.0, 6.0]], [[1.0, 2.0], [0.0, 1.0]]]);
+    a = Array2::from(tilewright::matmul(&a, a.t()).unwrap());
+    assert_eq!(a, array![[5.0, 11.0], [11.0, 25.0]]);
+}
+
+#[cfg(feature = "nalgebra")]
+#[test]
+fn the_family_takes_nalgebras_vectors() {
+    use nalgebra::{DMatrix, Matrix2, RowVector2, Vector2};
+
+    let (a, mut y) = (Matrix2::new(1.0, 2.0, 3.0, 4.0), RowVector2::zeros());
+    tilewright::gemv(1.0, &a, &Vector2::new(1.0, -1.0), 0.0, &mut y).unwrap();
+    assert_eq!(y, RowVector2::new(-1.0, -1.0));
+    let (layer, mut outputs) = (tilewright::Packed::new(&a).unwrap().with_bias(&y).unwrap(), Vector2::zeros());
+    layer.multiply(&Vector2::new(1.0, 1.0), &mut outputs).unwrap();
+    assert_eq!(outputs, Vector2::new(3.0, 5.0));
+    assert_eq!(DMatrix::from(tilewright::matmul(&a, &a).unwrap()), a * a);
+}

@@ -1,5 +1,6 @@
 //! The tuned GEMM and transpose, on every back end that this processor can run.
 
+mod family;
 mod faults;
 mod fixtures;
 mod interface;

@@ -86,14 +86,20 @@ fn scratch_does_not_grow_with_a_thin_matrix() {
     }
 }
 
+pub fn without_a_heap(call: &mut dyn FnMut()) {
+    IS_EXHAUSTED.set(true);
+    call();
+    IS_EXHAUSTED.set(false);
+}
+
 #[test]
 fn every_path_works_without_a_heap() {
     fn check<T: Number>(case: Case, engine: Engine) {
         let [a, b, mut c, expected] = case.matrices::<T>();
-        IS_EXHAUSTED.set(true);
-        let outcome = engine.gemm(T::of(case.alpha), a.view(), b.view(), T::of(case.beta), c.view_mut());
-        IS_EXHAUSTED.set(false);
-        assert!(outcome.is_ok() && c.bits() == expected.bits(), "{case:?} on {engine:?}");
+        without_a_heap(&mut || {
+            engine.gemm(T::of(case.alpha), a.view(), b.view(), T::of(case.beta), c.view_mut()).unwrap()
+        });
+        assert!(c.bits() == expected.bits(), "{case:?} on {engine:?}");
     }
     for shape in [[70, 130, 141], [5, 300, 200], [200, 300, 2], [14, 90, 63], [4, 70_000, 3], [201, 200, 211]] {
         for layouts in [[ROWS; 3], [COLUMNS, COLUMNS, ROWS], [ROWS, COLUMNS, ROWS], [SCATTERED; 3]] {

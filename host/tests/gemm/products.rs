@@ -61,13 +61,6 @@ fn assert_agrees_with_the_core<T: Number + tilewright_core::Element>(shape @ [ro
     }
 }
 
-fn any_case() -> impl Strategy<Value = Case> {
-    let extent = || prop_oneof![1 => 0..3_usize, 3 => 0..20_usize, 3 => 0..100_usize];
-    let factor = || prop::sample::select(&[0.0, 1.0, 1.0, -1.0, 0.5, 3.0]);
-    ([extent(), extent(), extent()], [any_layout(), any_layout(), any_layout()], factor(), factor())
-        .prop_map(|(shape, layouts, alpha, beta)| Case { shape, layouts, alpha, beta })
-}
-
 /// The bound of the manual: `(inner + 2)·ε·(|alpha|·|A|·|B| + |beta|·|C|)`, of which the oracle may use half.
 fn assert_within_bound<T: Number>(Case { shape: [rows, inner, cols], layouts, alpha, beta }: Case) {
     let a = Matrix::<T>::fractions([rows, inner], layouts[0], 1);

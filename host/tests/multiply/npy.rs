@@ -55,6 +55,20 @@ fn every_type_order_and_byte_order() {
 }
 
 #[test]
+fn complex_entries_are_multiplied_and_widened() {
+    let complex = |descr: &str, part, shape, values: &[i32]| file(descr, "False", shape, &data(part, values));
+    let folder = Folder::new().with("row", complex("<c8", "<f4", "(1, 2)", &[1, 2, 0, -1]));
+    let folder = folder
+        .with("column", complex(">c16", ">f8", "(2, 1)", &[3, 1, 2, 0]))
+        .with("real", array("<f4", "(2, 1)", &[1, 5]));
+    assert_eq!(folder.prints("multiply row column"), "(1.0+5.0j)\n");
+    assert_eq!(folder.prints("transpose row"), "(1.0+2.0j)\n(0.0-1.0j)\n");
+    assert!(folder.prints("multiply row real --json").contains(r#""dtype":"complex64","values":[[1.0,-3.0]]"#));
+    folder.prints("multiply column row -o c.npy");
+    assert!(fs::read(folder.path("c.npy")).unwrap().ends_with(&data("<f8", &[1, 7, 1, -3, 2, 4, 0, -2])));
+}
+
+#[test]
 fn mixed_types_widen_as_in_numpy() {
     for (a, b, product) in [("<i4", "<i8", "<i8"), ("<i8", "<i4", "<i8"), ("<f4", "<i4", "<f8"), ("<f8", "<f4", "<f8")]
     {
@@ -102,7 +116,7 @@ fn damaged_and_unsupported_files_are_refused() {
         (array("<f8", "(-1, 1)", &[1]), "negative"),
         (array("<f8", "(1, 1", &[1]), "header is damaged"),
         (array("<f8", &"(".repeat(40), &[1]), "header"),
-        (file("<c16", "False", "(1, 1)", &[0; 16]), "dtype '<c16'"),
+        (file("<c32", "False", "(1, 1)", &[0; 32]), "dtype '<c32'"),
         (file("|O", "False", "(1, 1)", &[]), "dtype '|O'"),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "header is truncated"),
     ] {

@@ -13,7 +13,7 @@ use crate::runtime::engine::Engine;
 use crate::runtime::run;
 use crate::view::raw::RawMatrix;
 
-/// What can be multiplied: `f32` and `f64`.
+/// What can be multiplied: `f32` and `f64`, and with the feature `num-complex` the complex numbers of those.
 ///
 /// ```
 /// use tilewright_gemm::{Float, MatrixMut, MatrixRef, ShapeError, gemm};
@@ -24,7 +24,18 @@ use crate::view::raw::RawMatrix;
 /// ```
 pub trait Float: Element + Multiply {}
 
-/// What can be transposed: `f32`, `f64`, and the integers of the same sizes.
+/// `f32` and `f64`, for the routines that take no complex numbers.
+///
+/// ```
+/// use tilewright_gemm::{MatrixMut, MatrixRef, Real, ShapeError, Triangle, syrk};
+///
+/// fn gram<T: Real + From<f32>>(x: MatrixRef<T>, lower: MatrixMut<T>) -> Result<(), ShapeError> {
+///     syrk(T::from(1.0), x.transposed(), T::from(0.0), lower, Triangle::Lower)
+/// }
+/// ```
+pub trait Real: Float + HasKernels {}
+
+/// What can be transposed: every [`Float`], and the integers of 32 and 64 bits.
 ///
 /// ```
 /// use tilewright_gemm::{Element, MatrixMut, transpose_in_place};
@@ -68,6 +79,7 @@ pub trait Transpose: Sized {
 macro_rules! real_type {
     ($float:ty, also moves: $($integer:ty),*) => {
         impl Float for $float {}
+        impl Real for $float {}
 
         impl Multiply for $float {
             type Component = Self;
@@ -85,8 +97,7 @@ macro_rules! real_type {
                     // SAFETY: an engine's kernels are supported, and the only caller, below, has checked the product.
                     unsafe { multiply_tiny(engine.kernels(), product) }
                 }
-                let is_by_columns = !product.c.has_dense_rows() && product.c.has_dense_cols();
-                let product = if is_by_columns { product.transposed() } else { product };
+                let product = if product.c.is_by_columns() { product.transposed() } else { product };
                 // SAFETY: an engine's kernels are supported, and `is_small` checks that B and C have dense rows.
                 unsafe {
                     if plan::is_small(&product) {

@@ -36,6 +36,20 @@ pub fn gemm<'a, T: Float>(
     Engine::new().gemm(alpha, a, b, beta, c)
 }
 
+/// The product of these views, if their shapes agree. It is valid for as long as they lend their entries.
+#[inline(always)]
+pub(crate) fn checked_product<T: Copy>(
+    alpha: T,
+    a: MatrixRef<T>,
+    b: MatrixRef<T>,
+    beta: T,
+    c: MatrixMut<T>,
+) -> Result<Product<T>, ShapeError> {
+    let (a, b, c) = (a.raw(), b.raw(), c.raw());
+    ShapeError::check_product([a.rows, a.cols], [b.rows, b.cols], [c.rows, c.cols])?;
+    Ok(Product { alpha, a, b, beta, c })
+}
+
 impl Engine {
     /// As [`gemm`], with this engine's settings.
     #[inline]
@@ -47,13 +61,9 @@ impl Engine {
         beta: T,
         c: impl Into<MatrixMut<'a, T>>,
     ) -> Result<(), ShapeError> {
-        let (a, b, c) = (a.into().raw(), b.into().raw(), c.into().raw());
-        if a.cols != b.rows {
-            return Err(ShapeError::Inner { a: [a.rows, a.cols], b: [b.rows, b.cols] });
-        }
-        ShapeError::check_output([a.rows, b.cols], [c.rows, c.cols])?;
-        // SAFETY: the shapes agree, the views lend their entries for this call, and C's are distinct and exclusive.
-        unsafe { T::multiply_raw(self, Product { alpha, a, b, beta, c }) };
+        let product = checked_product(alpha, a.into(), b.into(), beta, c.into())?;
+        // SAFETY: the product is valid.
+        unsafe { T::multiply_raw(self, product) };
         Ok(())
     }
 

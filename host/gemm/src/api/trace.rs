@@ -103,7 +103,7 @@ impl Trace {
         let whole = product::<T>(self.shape, self.pad, starts);
         let part = whole.k_range(0..corner.inner).part(0..corner.rows, 0..corner.cols);
         let part = if self.is_transposed { part.transposed() } else { part };
-        let (kernels, [.., a, b]) = (T::kernels(self.engine.isa().backends().traced), starts.map(address::<T>));
+        let (kernels, [.., a, b]) = (T::traced_kernels(self.engine.isa()), starts.map(address::<T>));
         let buffers = Buffers { a, b, c: a.wrapping_add(self.buffers.a) };
         // SAFETY: traced kernels use no special instructions, and never dereference an operand or a buffer.
         let multiply = |product: &Product<T>| unsafe { gemm::run(kernels, &self.path, product, buffers) };
@@ -111,7 +111,8 @@ impl Trace {
             _ if part.only_scales_c() => {}
             // SAFETY: as above.
             Some(length) => unsafe {
-                gemm::sum_pieces(kernels, &part, length, buffers.c.wrapping_add(self.buffers.c), multiply)
+                let add = |from, to| (kernels.add_block)(from, to);
+                gemm::sum_pieces(&part, length, buffers.c.wrapping_add(self.buffers.c), multiply, add)
             },
             None => multiply(&part),
         }

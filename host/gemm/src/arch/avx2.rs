@@ -88,6 +88,9 @@ impl Vector for F32 {
         fn add(self, other: Self) -> Self = _mm256_add_ps(self, other);
         fn mul(self, other: Self) -> Self = _mm256_mul_ps(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_ps(self, factor, addend);
+        // If either operand is NaN, these instructions return the second.
+        fn clamp(self, min: Self, max: Self) -> Self = _mm256_min_ps(max, _mm256_max_ps(min, self));
+        fn swap_pairs(self) -> Self = _mm256_permute_ps::<0xb1>(self);
         // `hadd` would be shorter, but it takes more micro-operations than the shuffles that it stands for.
         fn sums([a, b, c, d]: [Self; 4]) -> [f32; 4] = {
             let ab = _mm256_unpacklo_ps(a, b).add(_mm256_unpackhi_ps(a, b));
@@ -137,6 +140,8 @@ impl Vector for F64 {
         fn add(self, other: Self) -> Self = _mm256_add_pd(self, other);
         fn mul(self, other: Self) -> Self = _mm256_mul_pd(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_pd(self, factor, addend);
+        fn clamp(self, min: Self, max: Self) -> Self = _mm256_min_pd(max, _mm256_max_pd(min, self));
+        fn swap_pairs(self) -> Self = _mm256_permute_pd::<0b0101>(self);
         fn sums([a, b, c, d]: [Self; 4]) -> [f64; 4] = {
             let ab = _mm256_unpacklo_pd(a, b).add(_mm256_unpackhi_pd(a, b));
             let cd = _mm256_unpacklo_pd(c, d).add(_mm256_unpackhi_pd(c, d));

@@ -73,6 +73,8 @@ impl Vector for F32 {
         fn add(self, other: Self) -> Self = _mm512_add_ps(self, other);
         fn mul(self, other: Self) -> Self = _mm512_mul_ps(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_ps(self, factor, addend);
+        fn clamp(self, min: Self, max: Self) -> Self = _mm512_min_ps(max, _mm512_max_ps(min, self));
+        fn swap_pairs(self) -> Self = _mm512_permute_ps::<0xb1>(self);
         fn sums(four: [Self; 4]) -> [f32; 4] = Self::sums_by_halves(four);
         fn load_columns(from: *const f32, stride: isize) -> [Self; 16] = {
             let mut columns = [Self::zero(); 16];
@@ -102,6 +104,8 @@ impl Vector for F64 {
         fn add(self, other: Self) -> Self = _mm512_add_pd(self, other);
         fn mul(self, other: Self) -> Self = _mm512_mul_pd(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_pd(self, factor, addend);
+        fn clamp(self, min: Self, max: Self) -> Self = _mm512_min_pd(max, _mm512_max_pd(min, self));
+        fn swap_pairs(self) -> Self = _mm512_permute_pd::<0x55>(self);
         fn sums(four: [Self; 4]) -> [f64; 4] = Self::sums_by_halves(four);
         fn load_columns(from: *const f64, stride: isize) -> [Self; 8] = {
             let mut columns = [Self::zero(); 8];

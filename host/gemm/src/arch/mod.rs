@@ -5,6 +5,7 @@
 pub(crate) mod avx2;
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 pub(crate) mod avx512;
+pub(crate) mod isa;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub(crate) mod neon;
 pub(crate) mod portable;
@@ -93,6 +94,10 @@ pub(crate) trait Vector: Copy {
     unsafe fn mul(self, other: Self) -> Self;
     /// `self * factor + addend`, rounded once where the instruction set can.
     unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// Limits each lane to the range from `min` to `max`. A NaN stays one.
+    unsafe fn clamp(self, min: Self, max: Self) -> Self;
+    /// Exchanges each even lane with the next.
+    unsafe fn swap_pairs(self) -> Self;
     /// The sum of the lanes of each vector, all in the same fixed order.
     unsafe fn sums(four: [Self; 4]) -> [Self::Element; 4];
 

@@ -63,6 +63,8 @@ impl Vector for F32 {
                 };
                 fn accumulate_scaled(mut self, a: f32, b: Self) -> Self = fmla!(self, a, 0, b, "4s", "s", [0]);
                 fn accumulate_by_lane(mut self, a: Self, lane: usize, b: Self) -> Self = fmla!(self, a, lane, b, "4s", "s", [0 1 2 3]);
+        fn clamp(self, min: Self, max: Self) -> Self = vminq_f32(max, vmaxq_f32(min, self));
+        fn swap_pairs(self) -> Self = vrev64q_f32(self);
         fn sums([a, b, c, d]: [Self; 4]) -> [f32; 4] =
             core::mem::transmute::<Self, [f32; 4]>(vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)));
         fn load_columns(from: *const f32, stride: isize) -> [Self; 4] = {
@@ -101,6 +103,8 @@ impl Vector for F64 {
                 };
                 fn accumulate_scaled(mut self, a: f64, b: Self) -> Self = fmla!(self, a, 0, b, "2d", "d", [0]);
                 fn accumulate_by_lane(mut self, a: Self, lane: usize, b: Self) -> Self = fmla!(self, a, lane, b, "2d", "d", [0 1]);
+        fn clamp(self, min: Self, max: Self) -> Self = vminq_f64(max, vmaxq_f64(min, self));
+        fn swap_pairs(self) -> Self = vextq_f64::<1>(self, self);
         fn sums([a, b, c, d]: [Self; 4]) -> [f64; 4] =
             core::mem::transmute::<[Self; 2], [f64; 4]>([vpaddq_f64(a, b), vpaddq_f64(c, d)]);
         fn load_columns(from: *const f64, stride: isize) -> [Self; 2] = {

@@ -7,7 +7,7 @@ use super::{Padding, Scalar, Vector, enabled_by, methods};
 pub(crate) type F32 = [f32; 4];
 pub(crate) type F64 = [f64; 2];
 
-impl<T: Scalar, const N: usize> Vector for [T; N] {
+impl<T: Scalar + PartialOrd, const N: usize> Vector for [T; N] {
     type Element = T;
     type Mask = usize;
     type Square = [Self; N];
@@ -30,6 +30,12 @@ impl<T: Scalar, const N: usize> Vector for [T; N] {
         fn add(self, other: Self) -> Self = from_fn(|lane| self[lane] + other[lane]);
         fn mul(self, other: Self) -> Self = from_fn(|lane| self[lane] * other[lane]);
         fn mul_add(self, factor: Self, addend: Self) -> Self = self.mul(factor).add(addend);
+        fn clamp(self, min: Self, max: Self) -> Self = from_fn(|lane| match self[lane] {
+            value if value < min[lane] => min[lane],
+            value if value > max[lane] => max[lane],
+            value => value,
+        });
+        fn swap_pairs(self) -> Self = from_fn(|lane| self[lane ^ 1]);
         fn sums(four: [Self; 4]) -> [T; 4] = four.map(|vector| vector[1..].iter().fold(vector[0], |sum, &value| sum + value));
         fn load_columns(from: *const T, stride: isize) -> [Self; N] =
             from_fn(|j| from_fn(|i| *from.offset(i as isize * stride).add(j)));

@@ -88,7 +88,9 @@ impl<T: Scalar, const LANES: usize, const BY_LANE: bool> Vector for Traced<T, LA
         fn mul(self, _: Self) -> Self = self;
         fn mul_add(self, _: Self, _: Self) -> Self = self;
                 fn accumulate_by_lane(self, _: Self, _: usize, _: Self) -> Self = self;
-                fn sums(_: [Self; 4]) -> [T; 4] = [T::ZERO; 4];
+                fn clamp(self, _: Self, _: Self) -> Self = self;
+        fn swap_pairs(self) -> Self = self;
+        fn sums(_: [Self; 4]) -> [T; 4] = [T::ZERO; 4];
         fn load_columns(from: *const T, stride: isize) -> [Self; LANES] =
             core::array::from_fn(|row| Self::load(from.wrapping_offset(row as isize * stride)));
         fn read(from: *const T) -> T = Self::sums([Self::access(Direction::Load, from, 1); 4])[0];

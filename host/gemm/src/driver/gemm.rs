@@ -28,7 +28,7 @@ use crate::kernel::dot::DotColumn;
 use crate::kernel::lookahead::Lookahead;
 use crate::kernel::pack::Panels;
 use crate::kernel::product::{Product, Shape};
-use crate::kernel::table::Kernels;
+use crate::kernel::table::{Kernels, TileKernel};
 use crate::kernel::tile::{K_UNROLL, TileRow};
 use crate::plan::schedule::{Block, DotSchedule, Prefetch, Schedule, Source, Tile};
 use crate::plan::{Buffers, Path, TINY_ENTRIES};
@@ -47,8 +47,8 @@ pub(crate) unsafe fn run<T: Scalar>(kernels: &Kernels<T>, path: &Path, product: 
         match *path {
             Path::Direct => multiply_directly(kernels, product, buffers),
             Path::Dots(schedule) => multiply_by_dots(kernels, schedule, product, buffers.b),
-            Path::Axpys { chunk } => {
-                pieces(product.c.cols, chunk).for_each(|cols| (kernels.axpys)(&product.part(0..1, cols)))
+            Path::Axpys { chunk, prefetches } => {
+                pieces(product.c.cols, chunk).for_each(|cols| (kernels.axpys)(&product.part(0..1, cols), prefetches))
             }
             Path::Blocked(schedule) => multiply_blocks(kernels, schedule, product, buffers),
             Path::BlockedViaDenseC { schedule, rows, cols } => {
@@ -68,7 +68,9 @@ pub(crate) unsafe fn multiply_small<T: Scalar>(kernels: &Kernels<T>, Product { a
     let tile = Tile::fitting(kernels, c.rows, c.cols);
     let b = Panels::in_place(b, tile.cols());
     // SAFETY: the panels are B itself, cut at the tile's width.
-    unsafe { multiply_tile_rows(kernels, tile, TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None }) }
+    unsafe {
+        multiply_tile_rows(kernels, tile, TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, finish: () })
+    }
 }
 
 /// Runs the kernel on a dense copy of a tiny B.
@@ -121,8 +123,6 @@ unsafe fn multiply_directly<T: Scalar>(kernels: &Kernels<T>, product: &Product<T
     }
 }
 
-/// The loops over cache blocks.
-///
 /// # Safety
 ///
 /// As for [`run`], and C must have dense rows.
@@ -133,12 +133,32 @@ unsafe fn multiply_blocks<T: Scalar>(
     product: &Product<T>,
     buffers: Buffers<*mut T>,
 ) {
+    // SAFETY: each block is a valid product, in panels as wide as the schedule's tile.
+    unsafe {
+        for_each_block(kernels, schedule, product, buffers, |_, tiles| {
+            multiply_tile_rows(kernels, schedule.tile, tiles)
+        })
+    }
+}
+
+/// The loops over cache blocks. They pack the operands of each block, and pass them to `multiply`.
+///
+/// # Safety
+///
+/// As for [`run`].
+#[inline(always)]
+pub(crate) unsafe fn for_each_block<T: Scalar>(
+    kernels: &Kernels<T>,
+    schedule: Schedule,
+    product: &Product<T>,
+    buffers: Buffers<*mut T>,
+    multiply: impl Fn(&Block, TileRow<T>),
+) {
     let Schedule { tile, prefetch_c, .. } = schedule;
-    let part = |block: &Block| product.k_range(block.inner.clone()).part(block.rows.clone(), block.cols.clone());
     let mut blocks = schedule.blocks(product.shape()).peekable();
     while let Some(block) = blocks.next() {
-        let Product { alpha, mut a, b, beta, c } = part(&block);
-        let ahead = blocks.peek().and_then(|next| look_ahead(schedule, &block, part(next)));
+        let Product { alpha, mut a, b, beta, c } = block.of(product);
+        let ahead = blocks.peek().and_then(|next| look_ahead(schedule, &block, next.of(product)));
         let panels = match schedule.b {
             Source::InPlace => Panels::in_place(b, tile.cols()),
             Source::Packed => Panels::packed(buffers.b, b.rows, tile.cols()),
@@ -153,13 +173,13 @@ unsafe fn multiply_blocks<T: Scalar>(
                 (kernels.copy_block)(a, packed);
                 a = packed;
             }
-            multiply_tile_rows(kernels, tile, TileRow { alpha, a, b: panels, beta, c, prefetch_c, ahead });
         }
+        multiply(&block, TileRow { alpha, a, b: panels, beta, c, prefetch_c, ahead, finish: () });
     }
 }
 
 /// Prepares to prefetch operands of `next`, at a pace that finishes when `block` has been multiplied.
-fn look_ahead<T: Scalar>(
+pub(crate) fn look_ahead<T: Scalar>(
     Schedule { tile, prefetch, .. }: Schedule,
     block: &Block,
     next: Product<T>,
@@ -180,12 +200,20 @@ fn look_ahead<T: Scalar>(
 ///
 /// The processor must support `kernels`, and `block` must be a valid product whose panels are as wide as `tile`.
 #[inline(always)]
-unsafe fn multiply_tile_rows<T: Scalar>(kernels: &Kernels<T>, tile: Tile, mut block: TileRow<T>) {
-    let by_height = kernels.widths[tile.vectors - 1].by_height;
+pub(crate) unsafe fn multiply_tile_rows<T: Scalar>(kernels: &Kernels<T>, tile: Tile, mut block: TileRow<T>) {
+    // SAFETY: these are the kernels of the tile's width.
+    unsafe { run_tiles(kernels.widths[tile.vectors - 1].by_height, tile, &mut block) }
+}
+
+/// # Safety
+///
+/// As for [`multiply_tile_rows`], and `by_height` must be the kernels of the tile's width.
+#[inline(always)]
+pub(crate) unsafe fn run_tiles<T, F>(by_height: &[TileKernel<T, F>], tile: Tile, block: &mut TileRow<T, F>) {
     for run in tile.runs(block.c.rows) {
         block.c.rows = run.rows;
         // SAFETY: the runs add up to the block's rows, and the kernel leaves A and C at the start of the next run.
-        unsafe { by_height[run.height - 1](&mut block) }
+        unsafe { by_height[run.height - 1](block) }
     }
 }
 
@@ -194,7 +222,7 @@ unsafe fn multiply_tile_rows<T: Scalar>(kernels: &Kernels<T>, tile: Tile, mut bl
 /// # Safety
 ///
 /// The processor must support `kernels`, `b` must be readable, and `panels` must have room for it in whole panels.
-unsafe fn pack_b<T: Scalar>(kernels: &Kernels<T>, tile: Tile, b: RawMatrix<T>, panels: Panels<T>) {
+pub(crate) unsafe fn pack_b<T: Scalar>(kernels: &Kernels<T>, tile: Tile, b: RawMatrix<T>, panels: Panels<T>) {
     // SAFETY: each panel receives the columns of B that belong to it.
     unsafe {
         if b.has_dense_rows() {
@@ -306,26 +334,65 @@ pub(crate) fn piece_of_sum<T: Scalar>(product: &Product<T>, inner: Range<usize>,
 }
 
 /// Computes a product whose sums are [cut into pieces](crate::plan::piece_length), one piece after another. The first
-/// goes straight to C, and each of the others to `partial`, from where it is added.
-///
-/// # Safety
-///
-/// The processor must support `kernels`. The product must be valid, `partial` must have room for C, and `multiply` must
-/// compute the products that it is given.
-pub(crate) unsafe fn sum_pieces<T: Scalar>(
-    kernels: &Kernels<T>,
+/// goes straight to C, and each of the others to `partial`, which has room for C, and from where it is added.
+pub(crate) fn sum_pieces<T: Scalar>(
     product: &Product<T>,
     length: usize,
     partial: *mut T,
     multiply: impl Fn(&Product<T>),
+    add: impl Fn(RawMatrix<T>, RawMatrix<T>),
 ) {
     multiply(&product.k_range(0..length));
     for inner in pieces(product.a.cols, length).skip(1) {
         let piece = piece_of_sum(product, inner, partial);
         multiply(&piece);
-        // SAFETY: the piece has filled `partial`, which has the shape of C.
-        unsafe { (kernels.add_block)(piece.c, product.c) }
+        add(piece.c, product.c);
     }
+}
+
+/// Lets `multiply` compute one tile in a dense buffer, for a C that the kernel can't write as it is. In each row, only the
+/// columns that `kept` gives are read and written.
+///
+/// # Safety
+///
+/// `c` must be no larger than a register tile. Its kept entries must be writable, and readable unless `beta` is zero.
+/// `multiply` must fill the matrix that it is given.
+#[inline(always)]
+pub(crate) unsafe fn via_buffer<T: Scalar>(
+    c: RawMatrix<T>,
+    beta: T,
+    kept: impl Fn(usize) -> Range<usize>,
+    multiply: impl FnOnce(RawMatrix<T>),
+) {
+    /// This is 32 vectors of 16 lanes.
+    const MOST_ENTRIES: usize = 512;
+    assert!(c.rows * c.cols <= MOST_ENTRIES);
+    let mut buffer = MaybeUninit::<[T; MOST_ENTRIES]>::uninit();
+    let dense = RawMatrix::row_major(buffer.as_mut_ptr().cast::<T>(), c.rows, c.cols, c.cols);
+    let copy = |from: RawMatrix<T>, to: RawMatrix<T>| {
+        for (row, cols) in (0..c.rows).map(|row| (row, kept(row))) {
+            let (source, target, length) = (from.at(row, cols.start), to.at(row, cols.start), cols.len());
+            // SAFETY: these entries exist in both matrices, and the buffer is filled before it is read.
+            unsafe {
+                if c.col_stride == 1 && length >= 4 {
+                    let four = |col: usize| {
+                        opaque(target.add(col)).cast::<[T; 4]>().write(source.add(col).cast::<[T; 4]>().read())
+                    };
+                    (0..length - 4).step_by(4).for_each(four);
+                    four(length - 4);
+                } else {
+                    cols.for_each(|col| opaque(to.at(row, col)).write(from.at(row, col).read()));
+                }
+            }
+        }
+    };
+    if beta != T::ZERO {
+        // SAFETY: the tile fits the buffer, and zero bits are the number zero.
+        unsafe { dense.origin.write_bytes(0, c.rows * c.cols) };
+        copy(c, dense);
+    }
+    multiply(dense);
+    copy(dense, c);
 }
 
 /// Computes `C = beta·C`, which is all that remains of a product when `alpha` or k is zero.

@@ -21,7 +21,7 @@ pub(crate) unsafe fn copy_direct<T: Scalar>(kernels: &Kernels<T>, from: RawMatri
     }
 }
 
-/// How [`copy_staged`] cuts a transpose up. A block is read and written in runs of 16 cache lines: shorter runs slow the
+/// How [`copy_staged`] cuts a transpose up. A block is read and written in runs of 8 or 16 cache lines: shorter runs slow the
 /// memory down, and with longer ones the block outgrows L2. It passes through a buffer in L1, a strip of rows at a time.
 pub(crate) struct Stage {
     rows: usize,
@@ -43,7 +43,10 @@ impl Stage {
             let rows = (8 * run / to.cols).max(8 * line).next_multiple_of(line);
             Some(Self { rows, cols: to.cols, strip_rows: rows, stride: to.cols })
         } else {
-            (to.cols >= 4 * line).then_some(Self { rows: run, cols: run, strip_rows: line, stride: run + line })
+            // Source rows that share a few sets would be evicted between two strips.
+            let (rows, strip_rows) =
+                if from.transposed().has_conflicting_rows() { (8 * line, 8 * line) } else { (128, line) };
+            (to.cols >= 4 * line).then_some(Self { rows, cols: run, strip_rows, stride: run + line })
         }
     }
 

@@ -18,13 +18,13 @@ fn prefetch_rows<V: Vector, const ROWS: usize>(matrix: RawMatrix<V::Element>, fi
     }
 }
 
-/// Multiplies a row by a matrix, as a sum of multiples of the matrix's rows.
+/// Multiplies a row by a matrix, as a sum of multiples of the matrix's rows. One that comes from memory needs `prefetches`.
 ///
 /// # Safety
 ///
 /// The processor must support `V`. The product must be valid and not empty, A must be one row, and B and C must have
 /// dense rows.
-pub(crate) unsafe fn axpys<V: Vector>(product: &Product<V::Element>) {
+pub(crate) unsafe fn axpys<V: Vector>(product: &Product<V::Element>, prefetches: bool) {
     // SAFETY: every range of k lies within A and B.
     unsafe {
         V::enabled(
@@ -32,11 +32,15 @@ pub(crate) unsafe fn axpys<V: Vector>(product: &Product<V::Element>) {
             move || {
                 let mut k = 0;
                 while product.a.cols - k >= AXPY_ROWS {
-                    add_rows::<V, AXPY_ROWS>(product.k_range(k..k + AXPY_ROWS));
+                    add_rows::<V, AXPY_ROWS>(product.k_range(k..k + AXPY_ROWS), prefetches);
                     k += AXPY_ROWS;
                 }
+                if product.a.cols - k >= 4 {
+                    add_rows::<V, 4>(product.k_range(k..k + 4), false);
+                    k += 4;
+                }
                 for k in k..product.a.cols {
-                    add_rows::<V, 1>(product.k_range(k..k + 1));
+                    add_rows::<V, 1>(product.k_range(k..k + 1), false);
                 }
             },
         )
@@ -49,7 +53,10 @@ pub(crate) unsafe fn axpys<V: Vector>(product: &Product<V::Element>) {
 ///
 /// As for [`axpys`], and B must have `ROWS` rows.
 #[inline(always)]
-unsafe fn add_rows<V: Vector, const ROWS: usize>(Product { alpha, a, b, beta, c }: Product<V::Element>) {
+unsafe fn add_rows<V: Vector, const ROWS: usize>(
+    Product { alpha, a, b, beta, c }: Product<V::Element>,
+    prefetches: bool,
+) {
     // SAFETY: whole vectors are used only while they fit in a row, and the mask covers the rest.
     unsafe {
         let mut factors = [V::zero(); ROWS];
@@ -57,8 +64,15 @@ unsafe fn add_rows<V: Vector, const ROWS: usize>(Product { alpha, a, b, beta, c 
             factors[k] = V::splat(alpha * V::read(a.at(0, k)));
         }
         let whole = c.cols - c.cols % V::LANES;
-        for col in (0..whole).step_by(V::LANES) {
-            if col % line_length::<V::Element>() == 0 {
+        let mut col = 0;
+        // Most passes only add to C, and this loop does that with the fewest instructions.
+        while beta == V::Element::ONE && !prefetches && col + 2 * V::LANES <= whole {
+            add_columns(factors, b, V::Element::ONE, c, col, None);
+            add_columns(factors, b, V::Element::ONE, c, col + V::LANES, None);
+            col += 2 * V::LANES;
+        }
+        for col in (col..whole).step_by(V::LANES) {
+            if prefetches && col % line_length::<V::Element>() == 0 {
                 prefetch_rows::<V, ROWS>(b, 0, col);
             }
             add_columns(factors, b, beta, c, col, None);
@@ -86,7 +100,10 @@ unsafe fn add_columns<V: Vector, const ROWS: usize>(
     // SAFETY: only the selected lanes are accessed, and C is read only if `beta` is not zero.
     unsafe {
         let target = c.origin.wrapping_add(col);
-        let mut sum = if beta == V::Element::ZERO { V::zero() } else { V::load_some(target, mask).mul(V::splat(beta)) };
+        let mut sum = if beta == V::Element::ZERO { V::zero() } else { V::load_some(target, mask) };
+        if beta != V::Element::ZERO && beta != V::Element::ONE {
+            sum = sum.mul(V::splat(beta));
+        }
         for k in 0..ROWS {
             sum = V::load_some(b.at(k, 0).wrapping_add(col), mask).mul_add(factors[k], sum);
         }

@@ -17,7 +17,7 @@ pub(crate) unsafe fn copy_block<V: Vector>(from: RawMatrix<V::Element>, to: RawM
     // SAFETY: each branch has checked the layout that it needs.
     unsafe {
         if to.has_dense_rows() && from.has_dense_rows() {
-            (0..to.rows).for_each(|row| V::copy(from.at(row, 0), to.at(row, 0), to.cols));
+            copy_rows::<V>(from, to);
         } else if to.has_dense_rows() && from.has_dense_cols() {
             transpose::<V>(from.transposed(), to);
         } else {
@@ -44,6 +44,32 @@ pub(crate) unsafe fn add_block<V: Vector>(from: RawMatrix<V::Element>, to: RawMa
 pub(crate) fn along_rows<T: Copy>(from: RawMatrix<T>, to: RawMatrix<T>) -> (RawMatrix<T>, RawMatrix<T>) {
     let is_by_columns = to.cols == 1 || (to.rows > 1 && to.row_stride.unsigned_abs() < to.col_stride.unsigned_abs());
     if is_by_columns { (from.transposed(), to.transposed()) } else { (from, to) }
+}
+
+/// Copies between dense rows. `memcpy` would cost a call for each, and on AMD's cores it is very slow at some alignments.
+///
+/// # Safety
+///
+/// As for [`copy_block`], and both matrices must have dense rows.
+#[inline(never)]
+unsafe fn copy_rows<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Element>) {
+    // SAFETY: the last vector of a row is moved back to end at the edge, and shorter rows have no vectors.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let Some(last) = to.cols.checked_sub(V::LANES) else { return copy_entries::<V>(from, to) };
+                for row in 0..to.rows {
+                    let (source, target, mut col) = (from.at(row, 0), to.at(row, 0), 0);
+                    while col < last {
+                        V::load(source.wrapping_add(col)).store(opaque(target.wrapping_add(col)));
+                        col += V::LANES;
+                    }
+                    V::load(source.wrapping_add(last)).store(target.wrapping_add(last));
+                }
+            },
+        )
+    }
 }
 
 /// Copies one entry at a time.

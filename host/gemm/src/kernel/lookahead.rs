@@ -7,7 +7,7 @@ use crate::view::raw::RawMatrix;
 pub(crate) const STREAMS: usize = 4;
 
 /// A cursor over the cache lines of one or two blocks. It only prefetches, so the addresses need not be valid.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Lookahead {
     /// The rows that are not yet prefetched, as a matrix of bytes.
     rest: RawMatrix<u8>,

@@ -7,9 +7,11 @@
 pub(crate) mod axpy;
 pub(crate) mod copy;
 pub(crate) mod dot;
+pub(crate) mod expand;
 pub(crate) mod lookahead;
 pub(crate) mod pack;
 pub(crate) mod peak;
 pub(crate) mod product;
+pub(crate) mod solve;
 pub(crate) mod table;
 pub(crate) mod tile;

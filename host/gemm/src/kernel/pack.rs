@@ -4,8 +4,8 @@ use crate::arch::Vector;
 use crate::view::raw::{RawMatrix, pieces};
 
 /// A matrix cut into panels of equal width, each with dense rows.
-#[derive(Clone, Copy)]
-pub(crate) struct Panels<T> {
+#[derive(Clone, Copy, Debug)]
+pub struct Panels<T> {
     pub(crate) origin: *mut T,
     pub(crate) row_stride: isize,
     pub(crate) panel_stride: isize,
@@ -22,6 +22,12 @@ impl<T: Copy> Panels<T> {
     #[inline]
     pub(crate) fn packed(origin: *mut T, rows: usize, width: usize) -> Self {
         Self { origin, row_stride: width as isize, panel_stride: (rows * width) as isize }
+    }
+
+    /// The panels from the one at `index` on, without their first `rows` rows.
+    #[inline]
+    pub(crate) fn skip(self, index: usize, rows: usize) -> Self {
+        Self { origin: self.panel(index, 0, 0).at(rows, 0), ..self }
     }
 
     /// The first `rows` × `cols` entries of a panel.

@@ -1,40 +1,37 @@
 //! The kernels of each instruction set, as a table of function pointers.
 
+use core::ops::{Div, Neg, Sub};
+
 use super::copy::{self, Band};
 use super::dot::{self, DotColumn};
+use super::expand::{self, Expansion};
 use super::lookahead::Lookahead;
 use super::pack::{self, Panels};
 use super::product::Product;
-use super::tile::{self, TileRow};
+use super::solve::{self, Strip};
+use super::tile::{self, BiasAndClamp, TileRow};
 use super::{axpy, peak};
+use crate::arch::isa::Isa;
 use crate::arch::{self, Scalar, Vector};
 use crate::view::raw::RawMatrix;
 
-/// The kernels of one instruction set.
-#[derive(Debug)]
-pub struct Backend {
-    single: Kernels<f32>,
-    double: Kernels<f64>,
-}
+/// A real type, for which every back end has kernels. Each type and each method has tables of its own, so a program
+/// links only those that it uses.
+pub trait HasKernels: Scalar + PartialOrd + Sub<Output = Self> + Div<Output = Self> + Neg<Output = Self> {
+    /// Positive infinity.
+    const INFINITY: Self;
 
-/// A real type, for which every back end has kernels.
-pub trait HasKernels: Scalar {
-    /// This type's part of the table.
-    fn kernels(backend: &Backend) -> &Kernels<Self>;
-}
-
-impl HasKernels for f32 {
-    #[inline]
-    fn kernels(backend: &Backend) -> &Kernels<Self> {
-        &backend.single
-    }
-}
-
-impl HasKernels for f64 {
-    #[inline]
-    fn kernels(backend: &Backend) -> &Kernels<Self> {
-        &backend.double
-    }
+    /// The kernels for products and copies.
+    fn kernels(isa: Isa) -> &'static Kernels<Self>;
+    /// The same kernels, compiled to report their accesses instead of making them.
+    #[cfg(feature = "trace")]
+    fn traced_kernels(isa: Isa) -> &'static Kernels<Self>;
+    /// The widest tiles of 1, 2, ... rows, which also add a bias and clamp the result.
+    fn layer_kernels(isa: Isa) -> &'static [TileKernel<Self, BiasAndClamp<Self>>];
+    /// The kernels that solve with triangles of 1, 2, ... rows.
+    fn solve_kernels(isa: Isa) -> &'static [SolveKernel<Self>];
+    /// The kernel that packs a complex B.
+    fn expand_kernel(isa: Isa) -> &'static ExpandKernel<Self>;
 }
 
 /// The kernels of one instruction set for one element type. Only a processor with that set may call them.
@@ -46,7 +43,7 @@ pub struct Kernels<T: 'static> {
     pub(crate) widths: &'static [TileWidth<T>],
     /// The width, in vectors, of the tile that suits large products.
     pub(crate) main_vectors: usize,
-    pub(crate) axpys: unsafe fn(&Product<T>),
+    pub(crate) axpys: unsafe fn(&Product<T>, bool),
     /// The dot-product kernels for tiles of 1, 2, ... columns, each for 1, 2, ... rows.
     pub(crate) dots: &'static [&'static [DotKernel<T>]],
     pub(crate) copy_block: unsafe fn(RawMatrix<T>, RawMatrix<T>),
@@ -57,36 +54,63 @@ pub struct Kernels<T: 'static> {
 }
 
 type DotKernel<T> = unsafe fn(&mut DotColumn<T>);
+pub type TileKernel<T, F = ()> = unsafe fn(&mut TileRow<T, F>);
+pub type SolveKernel<T> = unsafe fn(&Strip<T>);
+pub type ExpandKernel<T> = unsafe fn(&Expansion<T>, RawMatrix<T>, Panels<T>);
 
 /// The kernels for register tiles of one width.
 #[derive(Debug)]
 pub(crate) struct TileWidth<T: 'static> {
     /// The kernels for tiles of 1, 2, ... rows.
-    pub(crate) by_height: &'static [unsafe fn(&mut TileRow<T>)],
+    pub(crate) by_height: &'static [TileKernel<T>],
     pub(crate) pack_rows: unsafe fn(RawMatrix<T>, Panels<T>),
 }
 
-/// Builds a back end from its two vector types, and from the heights of its register tiles for each width in vectors.
-macro_rules! backend {
-    ($single:ty, $double:ty, main: $main:literal, chains: $chains:literal, tiles: $tiles:tt) => {
-        Backend {
-            single: backend!(@kernels $single, $main, $chains, $tiles),
-            double: backend!(@kernels $double, $main, $chains, $tiles),
+/// Chooses among the tables that the macro `$table` makes from each back end's vectors and tiles.
+///
+/// `tiles` gives the heights for each width in vectors. A tile of MR rows by v vectors needs MR·v registers for its sums,
+/// v for a row of B, and at least one for A. One that multiplies by lane needs MR for A and two for B.
+macro_rules! by_isa {
+    ($isa:expr, $vector:ident, $table:ident: $type:ty) => {
+        match $isa {
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Isa::Avx512 => by_isa!(@table $type, $table!(arch::avx512::$vector, main: 3, chains: 24, tiles: {
+                1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6 7 8], 3: [1 2 3 4 5 6 7 8], 4: [1 2 3 4 5 6]
+            })),
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Isa::Avx2 => by_isa!(@table $type, $table!(arch::avx2::$vector, main: 2, chains: 12, tiles: {
+                1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6], 3: [1 2 3 4]
+            })),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Isa::Neon => by_isa!(@table $type, $table!(arch::neon::$vector, main: 4, chains: 24, tiles: {
+                1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6 7 8], 3: [1 2 3 4 5 6 7], 4: [1 2 3 4 5 6]
+            })),
+            _ => by_isa!(@table $type, $table!(arch::portable::$vector, main: 2, chains: 12, tiles: {
+                1: [1 2 3 4], 2: [1 2 3 4]
+            })),
         }
     };
+    // A static is compiled in this crate, even if the function that names it is inlined into another.
+    (@table $type:ty, $value:expr) => {{
+        static TABLE: &$type = &$value;
+        TABLE
+    }};
+}
+
+macro_rules! kernels {
     // These tiles fit in sixteen registers.
     (@dots $vector:ty, $($cols:literal: [$($rows:literal)*]),*) => {
         &[$(&[$(dot::multiply_column::<$vector, $rows, $cols>),*]),*]
     };
-    (@kernels $vector:ty, $main:literal, $chains:literal, { $($vectors:literal: [$($rows:literal)*]),* }) => {
+    ($vector:ty, main: $main:literal, chains: $chains:literal, tiles: { $($vectors:literal: [$($rows:literal)*]),* }) => {
         Kernels {
             lanes: <$vector>::LANES,
             widths: &[$(TileWidth {
-                by_height: &[$(tile::multiply_rows::<$vector, $rows, $vectors>),*],
+                by_height: &[$(tile::multiply_rows::<$vector, $rows, $vectors, ()>),*],
                 pack_rows: pack::pack_rows::<$vector, $vectors>,
             }),*],
             main_vectors: $main,
-            dots: backend!(@dots $vector, 1: [1 2 3 4 5 6], 2: [1 2 3 4 5 6], 3: [1 2 3 4]),
+            dots: kernels!(@dots $vector, 1: [1 2 3 4 5 6], 2: [1 2 3 4 5 6], 3: [1 2 3 4]),
             axpys: axpy::axpys::<$vector>,
             copy_block: copy::copy_block::<$vector>,
             add_block: copy::add_block::<$vector>,
@@ -96,54 +120,63 @@ macro_rules! backend {
     };
 }
 
-/// An instruction set's kernels, and the same kernels compiled to report their accesses instead of making them.
-pub(crate) struct Backends {
-    pub(crate) real: &'static Backend,
-    #[cfg(feature = "trace")]
-    pub(crate) traced: &'static Backend,
+#[cfg(feature = "trace")]
+macro_rules! traced_kernels {
+    ($vector:ty, $($settings:tt)*) => {
+        kernels!(
+            arch::traced::Traced<<$vector as Vector>::Element, { <$vector>::LANES }, { <$vector>::MULTIPLIES_BY_LANE }>,
+            $($settings)*
+        )
+    };
 }
 
-macro_rules! backends {
-    ($isa:ident, $($settings:tt)*) => {
-        Backends {
-            real: &backend!(arch::$isa::F32, arch::$isa::F64, $($settings)*),
+macro_rules! layer_kernels {
+    ($vector:ty, main: $main:tt, chains: $chains:tt, tiles: { $($tiles:tt)* }) => { layer_kernels!(@last $vector, $($tiles)*) };
+    (@last $vector:ty, $vectors:literal: [$($rows:literal)*]) => { [$(tile::multiply_rows::<$vector, $rows, $vectors, _>),*] };
+    (@last $vector:ty, $vectors:tt: $heights:tt, $($wider:tt)*) => { layer_kernels!(@last $vector, $($wider)*) };
+}
+
+macro_rules! solve_kernels {
+    ($vector:ty, main: $main:tt, chains: $chains:tt, tiles: { 1: [$($rows:literal)*], $($wider:tt)* }) => {
+        [$(solve::solve_strip::<$vector, $rows>),*]
+    };
+}
+
+macro_rules! expand_kernel {
+    ($vector:ty, $($settings:tt)*) => {
+        (expand::expand::<$vector> as ExpandKernel<_>)
+    };
+}
+
+macro_rules! has_kernels {
+    ($float:ty, $vector:ident) => {
+        impl HasKernels for $float {
+            const INFINITY: Self = <$float>::INFINITY;
+
+            #[inline]
+            fn kernels(isa: Isa) -> &'static Kernels<Self> {
+                by_isa!(isa, $vector, kernels: Kernels<$float>)
+            }
+
             #[cfg(feature = "trace")]
-            traced: &backend!(
-                arch::traced::Traced<f32, { arch::$isa::F32::LANES }, { arch::$isa::F32::MULTIPLIES_BY_LANE }>,
-                arch::traced::Traced<f64, { arch::$isa::F64::LANES }, { arch::$isa::F64::MULTIPLIES_BY_LANE }>,
-                $($settings)*
-            ),
+            fn traced_kernels(isa: Isa) -> &'static Kernels<Self> {
+                by_isa!(isa, $vector, traced_kernels: Kernels<$float>)
+            }
+
+            fn layer_kernels(isa: Isa) -> &'static [TileKernel<Self, BiasAndClamp<Self>>] {
+                by_isa!(isa, $vector, layer_kernels: [TileKernel<$float, BiasAndClamp<$float>>])
+            }
+
+            fn solve_kernels(isa: Isa) -> &'static [SolveKernel<Self>] {
+                by_isa!(isa, $vector, solve_kernels: [SolveKernel<$float>])
+            }
+
+            fn expand_kernel(isa: Isa) -> &'static ExpandKernel<Self> {
+                by_isa!(isa, $vector, expand_kernel: ExpandKernel<$float>)
+            }
         }
     };
 }
 
-// A tile of MR rows by v vectors needs MR·v registers for its sums, v for a row of B, and at least one for A. One
-// that multiplies by lane needs MR for A and two for B.
-
-#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) static AVX512: Backends = backends!(avx512, main: 3, chains: 24, tiles: {
-    1: [1 2 3 4 5 6 7 8],
-    2: [1 2 3 4 5 6 7 8],
-    3: [1 2 3 4 5 6 7 8],
-    4: [1 2 3 4 5 6]
-});
-
-#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) static AVX2: Backends = backends!(avx2, main: 2, chains: 12, tiles: {
-    1: [1 2 3 4 5 6 7 8],
-    2: [1 2 3 4 5 6],
-    3: [1 2 3 4]
-});
-
-#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-pub(crate) static NEON: Backends = backends!(neon, main: 4, chains: 24, tiles: {
-    1: [1 2 3 4 5 6 7 8],
-    2: [1 2 3 4 5 6 7 8],
-    3: [1 2 3 4 5 6 7],
-    4: [1 2 3 4 5 6]
-});
-
-pub(crate) static PORTABLE: Backends = backends!(portable, main: 2, chains: 12, tiles: {
-    1: [1 2 3 4],
-    2: [1 2 3 4]
-});
+has_kernels!(f32, F32);
+has_kernels!(f64, F64);

@@ -28,8 +28,8 @@ use crate::view::raw::RawMatrix;
 pub(crate) const K_UNROLL: usize = 4;
 
 /// Some rows of register tiles, for `C = alpha·A·B + beta·C`.
-#[derive(Clone, Copy)]
-pub(crate) struct TileRow<T> {
+#[derive(Clone, Copy, Debug)]
+pub struct TileRow<T, F = ()> {
     pub(crate) alpha: T,
     /// A may have any strides. Its number of columns is the length of the k-loop.
     pub(crate) a: RawMatrix<T>,
@@ -43,6 +43,34 @@ pub(crate) struct TileRow<T> {
     pub(crate) prefetch_c: bool,
     /// An operand of the next block, to prefetch during the k-loop.
     pub(crate) ahead: Option<Lookahead>,
+    pub(crate) finish: F,
+}
+
+/// What is done to a tile after it has been summed, while it is still in registers.
+pub(crate) trait Finish<T>: Copy {
+    /// The bounds of [`BiasAndClamp`], if this is that.
+    fn bounds(self) -> Option<[T; 2]>;
+}
+
+impl<T> Finish<T> for () {
+    #[inline(always)]
+    fn bounds(self) -> Option<[T; 2]> {
+        None
+    }
+}
+
+/// Adds a bias to each column, and clamps the result. The bias is the row that follows the last of B's panel.
+#[derive(Clone, Copy, Debug)]
+pub struct BiasAndClamp<T> {
+    pub(crate) min: T,
+    pub(crate) max: T,
+}
+
+impl<T: Copy> Finish<T> for BiasAndClamp<T> {
+    #[inline(always)]
+    fn bounds(self) -> Option<[T; 2]> {
+        Some([self.min, self.max])
+    }
 }
 
 /// Computes rows of tiles, each from left to right: first full tiles of `ROWS` rows by `VECTORS` vectors, and then one
@@ -52,21 +80,23 @@ pub(crate) struct TileRow<T> {
 ///
 /// The processor must support `V`. `row` must be a valid product, whose number of rows is a multiple of `ROWS`.
 #[inline(never)]
-pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: usize>(row: &mut TileRow<V::Element>) {
+pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+    row: &mut TileRow<V::Element, F>,
+) {
     // SAFETY: each tile is chosen by the number of columns that are left, so it ends within the row.
     unsafe {
         V::enabled(
             #[inline(always)]
             move || {
                 if VECTORS == 1 && row.c.cols < V::LANES {
-                    return masked_tiles::<V, ROWS>(row);
+                    return masked_tiles::<V, ROWS, F>(row);
                 }
                 let (b, all_cols) = (row.b.origin, row.c.cols);
                 while row.c.rows > 0 {
                     let (below, rows_below) = ([row.a.at(ROWS, 0), row.c.at(ROWS, 0)], row.c.rows - ROWS);
                     while row.c.cols >= V::LANES.max((VECTORS - 1) * V::LANES + 1) {
                         let cols = row.c.cols.min(VECTORS * V::LANES);
-                        tile::<V, ROWS, VECTORS>(row, cols - V::LANES, None);
+                        tile::<V, ROWS, VECTORS, F>(row, cols - V::LANES, None);
                         row.b.origin = row.b.origin.wrapping_offset(row.b.panel_stride);
                         row.c.origin = row.c.origin.wrapping_add(cols);
                         row.c.cols -= cols;
@@ -74,10 +104,10 @@ pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: 
                     row.c.rows = ROWS;
                     match row.c.cols {
                         0 => {}
-                        cols if cols < V::LANES => masked_tiles::<V, ROWS>(row),
-                        cols if cols == V::LANES => multiply_rows::<V, ROWS, 1>(row),
-                        cols if const { VECTORS > 3 } && cols > 2 * V::LANES => multiply_rows::<V, ROWS, 3>(row),
-                        _ if const { VECTORS > 2 } => multiply_rows::<V, ROWS, 2>(row),
+                        cols if cols < V::LANES => masked_tiles::<V, ROWS, F>(row),
+                        cols if cols == V::LANES => multiply_rows::<V, ROWS, 1, F>(row),
+                        cols if const { VECTORS > 3 } && cols > 2 * V::LANES => multiply_rows::<V, ROWS, 3, F>(row),
+                        _ if const { VECTORS > 2 } => multiply_rows::<V, ROWS, 2, F>(row),
                         _ => unreachable!(),
                     }
                     [row.a.origin, row.c.origin] = below;
@@ -94,7 +124,7 @@ pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: 
 ///
 /// As for [`multiply_rows`], and C must have from 1 to `V::LANES` columns.
 #[inline(never)]
-unsafe fn masked_tiles<V: Vector, const ROWS: usize>(row: &mut TileRow<V::Element>) {
+unsafe fn masked_tiles<V: Vector, const ROWS: usize, F: Finish<V::Element>>(row: &mut TileRow<V::Element, F>) {
     // SAFETY: the mask selects exactly the columns that are left.
     unsafe {
         V::enabled(
@@ -102,7 +132,7 @@ unsafe fn masked_tiles<V: Vector, const ROWS: usize>(row: &mut TileRow<V::Elemen
             move || {
                 let mask = V::mask(row.c.cols);
                 while row.c.rows > 0 {
-                    tile::<V, ROWS, 1>(row, 0, Some(mask));
+                    tile::<V, ROWS, 1, F>(row, 0, Some(mask));
                     (row.a.origin, row.c.origin, row.c.rows) =
                         (row.a.at(ROWS, 0), row.c.at(ROWS, 0), row.c.rows - ROWS);
                 }
@@ -120,8 +150,8 @@ unsafe fn masked_tiles<V: Vector, const ROWS: usize>(row: &mut TileRow<V::Elemen
 ///
 /// As for [`multiply_rows`], and the columns that the tile's vectors cover must exist in B and C.
 #[inline(always)]
-unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
-    row: &mut TileRow<V::Element>,
+unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+    row: &mut TileRow<V::Element, F>,
     last_col: usize,
     mask: Option<V::Mask>,
 ) {
@@ -169,7 +199,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
             add_outer_product(&mut sums, a, a_stride, b.load(mask));
             (a, b) = (opaque(a.wrapping_offset(row.a.col_stride)), b.below(1, b_stride).opaque());
         }
-        merge(sums, row, last_col, mask);
+        merge(sums, row, b, last_col, mask);
     }
 }
 
@@ -254,9 +284,10 @@ impl<V: Vector, const ROWS: usize, const VECTORS: usize> ByLane<V, ROWS, VECTORS
 ///
 /// As for [`tile`].
 #[inline(always)]
-unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize>(
+unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
     mut sums: [[V; VECTORS]; ROWS],
-    row: &TileRow<V::Element>,
+    row: &TileRow<V::Element, F>,
+    bias: Vectors<V, VECTORS>,
     last_col: usize,
     mask: Option<V::Mask>,
 ) {
@@ -273,6 +304,14 @@ unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize>(
                 let c_row = top.below(i, stride).load(mask);
                 for j in 0..VECTORS {
                     sums[i][j] = V::splat(row.beta).mul_add(c_row[j], sums[i][j]);
+                }
+            }
+        }
+        if let Some([min, max]) = row.finish.bounds() {
+            for j in 0..VECTORS {
+                let bias = V::load_some(bias.address(j), mask);
+                for i in 0..ROWS {
+                    sums[i][j] = sums[i][j].add(bias).clamp(V::splat(min), V::splat(max));
                 }
             }
         }

@@ -46,6 +46,14 @@ impl Method {
     /// The cheapest method for a product that isn't empty.
     #[inline(always)]
     pub(crate) fn cheapest<T: Scalar>(kernels: &Kernels<T>, product: &Product<T>) -> Self {
+        // A matrix times a vector only has to be read in the order that it is stored.
+        if product.c.cols == 1 && product.a.cols > 12 && product.b.has_dense_cols() && product.c.has_dense_cols() {
+            if product.a.has_dense_rows() {
+                return Self { kernel: Kernel::DotProducts, is_transposed: false };
+            } else if product.a.has_dense_cols() {
+                return Self { kernel: Kernel::OuterProducts, is_transposed: true };
+            }
+        }
         let (lanes, transposed) = (Lanes(kernels.lanes.trailing_zeros()), product.transposed());
         let (plain, turned) = (outer_products(lanes, product), outer_products(lanes, &transposed));
         // The dot-product kernel streams A, and copies only B. So A should be the larger, if its rows are dense.

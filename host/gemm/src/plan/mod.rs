@@ -47,7 +47,7 @@ impl CacheSizes {
     pub(crate) const COMMON: Self = Self { l1: 32 << 10, l1_ways: 8, l2: 512 << 10, l3: 0, last: 8 << 20 };
 
     /// Whether a matrix is too large to stay in the caches. A smaller one arrives in time without being prefetched.
-    fn is_in_memory<T>(self, matrix: RawMatrix<T>) -> bool {
+    pub(crate) fn is_in_memory<T>(self, matrix: RawMatrix<T>) -> bool {
         matrix.rows.saturating_mul(matrix.cols) > self.last / 5 * 2 / size_of::<T>()
     }
 
@@ -107,6 +107,7 @@ pub(crate) enum Path {
     /// A row times a matrix, as a sum of multiples of the matrix's rows, `chunk` columns at a time.
     Axpys {
         chunk: usize,
+        prefetches: bool,
     },
     /// Outer products in cache blocks.
     Blocked(Schedule),
@@ -121,7 +122,10 @@ pub(crate) enum Path {
 impl Path {
     /// The path for a product that is so small that no plan needs to know the caches, if it is one.
     #[inline(always)]
-    pub(crate) fn without_blocks<T: Scalar>(kernel: Kernel, Product { a, b, c, .. }: &Product<T>) -> Option<Self> {
+    pub(crate) fn without_blocks<T: Scalar>(
+        kernel: Kernel,
+        product @ Product { a, b, c, .. }: &Product<T>,
+    ) -> Option<Self> {
         let fits =
             |matrix: &RawMatrix<T>, bytes: usize| matrix.rows.saturating_mul(matrix.cols) <= bytes / size_of::<T>();
         if !(fits(a, L2_ROOM_BYTES)
@@ -133,6 +137,9 @@ impl Path {
         match kernel {
             Kernel::DotProducts => {
                 Some(Self::Dots(DotSchedule { inner: a.cols, rows: a.rows, cols: b.cols, prefetches: false }))
+            }
+            Kernel::OuterProducts if is_row_times_matrix(product) => {
+                Some(Self::Axpys { chunk: c.cols, prefetches: false })
             }
             Kernel::OuterProducts if b.has_dense_rows() && !stays_in_l1(*b) => None,
             Kernel::OuterProducts => {
@@ -173,9 +180,7 @@ impl<T: Scalar> Planner<'_, T> {
     /// Plans a product that isn't empty, and that has been turned as the method of `kernel` says.
     pub(crate) fn path(self, kernel: Kernel, product: &Product<T>, scratch: Scratch) -> Path {
         let (Product { b, c, .. }, on_heap) = (product, scratch == Scratch::Heap);
-        // With the widest tiles, these blocks and a dense C of 8 × 16 just fit on the stack.
-        let planner =
-            if on_heap { self } else { Self { blocks: Some(BlockSizes { rows: 8, inner: 16, cols: 16 }), ..self } };
+        let planner = if on_heap { self } else { self.for_stack() };
         if let Some(path) = Path::without_blocks(kernel, product).filter(|_| on_heap) {
             path
         } else if kernel == Kernel::DotProducts {
@@ -184,9 +189,9 @@ impl<T: Scalar> Planner<'_, T> {
             } else {
                 DotSchedule { inner: 128, rows: 12, cols: 6, prefetches: false }
             })
-        } else if c.rows == 1 && c.cols >= 64 && b.has_dense_rows() && c.has_dense_rows() {
+        } else if is_row_times_matrix(product) {
             // A chunk of the row stays in L1 or L2 while the matrix streams past it.
-            Path::Axpys { chunk: 8192 }
+            Path::Axpys { chunk: 8192, prefetches: self.caches.is_in_memory(*b) }
         } else if c.has_dense_rows() {
             Path::Blocked(planner.schedule(product))
         } else {
@@ -196,6 +201,11 @@ impl<T: Scalar> Planner<'_, T> {
             let schedule = planner.schedule(&product.part(0..rows, 0..cols.min(c.cols)));
             Path::BlockedViaDenseC { schedule, rows, cols }
         }
+    }
+
+    /// A planner whose blocks, with the widest tiles and a dense C of 8 × 16, just fit on the stack.
+    pub(crate) fn for_stack(self) -> Self {
+        Self { blocks: Some(BlockSizes { rows: 8, inner: 16, cols: 16 }), ..self }
     }
 
     /// The block sizes for large products.
@@ -261,7 +271,7 @@ impl<T: Scalar> Planner<'_, T> {
     }
 
     /// Whether the kernel can read a tile's part of A again and again without losing it from L1.
-    fn can_read_a_in_place(self, a: RawMatrix<T>, tile: Tile, blocks: BlockSizes) -> bool {
+    pub(crate) fn can_read_a_in_place(self, a: RawMatrix<T>, tile: Tile, blocks: BlockSizes) -> bool {
         let (uses, ways) = (blocks.cols / tile.cols(), self.caches.l1_ways);
         if a.has_dense_rows() {
             // The MR rows are read side by side. If one set can't hold them, every line is lost before it is used up.
@@ -280,8 +290,9 @@ impl<T: Scalar> Planner<'_, T> {
 #[inline(always)]
 pub(crate) fn is_small<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
     // Dot products serve a narrow C better, if there is enough of it to pay for the planning.
-    let is_narrow =
-        c.cols * size_of::<T>() <= 16 && a.cols > 12 && a.cols.saturating_mul(c.rows.saturating_add(8)) > 1000;
+    let is_narrow = c.cols * size_of::<T>() <= 16
+        && a.cols > 12
+        && a.cols.saturating_mul(c.rows.saturating_add(8)) > if c.cols == 1 { 300 } else { 1000 };
     c.rows.max(a.cols).max(c.cols) <= SMALL
         && !product.only_scales_c()
         && c.has_dense_rows()
@@ -294,8 +305,15 @@ pub(crate) fn is_small<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>
 pub(crate) fn has_tiny_b<T: Scalar>(product @ Product { b, c, .. }: &Product<T>) -> bool {
     c.rows.max(b.rows).max(b.cols) <= SMALL
         && b.rows * b.cols <= TINY_ENTRIES
+        && !b.has_dense_rows()
         && !product.only_scales_c()
         && c.has_dense_rows()
+}
+
+/// Whether the product is a row that is too long for one register tile, times a matrix.
+#[inline(always)]
+fn is_row_times_matrix<T: Scalar>(Product { b, c, .. }: &Product<T>) -> bool {
+    c.rows == 1 && c.cols > 96 / size_of::<T>() && b.has_dense_rows() && c.has_dense_rows()
 }
 
 /// Whether the kernel can read B again and again from L1 without packing it.
@@ -373,7 +391,7 @@ impl Regime {
 }
 
 /// The step, in whole `unit`s, that cuts `length` most evenly into as few pieces as `limit` allows.
-fn even_step(length: usize, limit: usize, unit: usize) -> usize {
+pub(crate) fn even_step(length: usize, limit: usize, unit: usize) -> usize {
     let limit = limit.min(LONGEST_BLOCK);
     if length <= limit {
         return length.max(1).next_multiple_of(unit);
@@ -404,13 +422,14 @@ pub(crate) fn piece_length(Shape { rows, inner, cols }: Shape) -> Option<usize> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::table::{HasKernels, PORTABLE};
+    use crate::arch::isa::Isa;
+    use crate::kernel::table::HasKernels;
 
     fn plan(caches: CacheSizes, blocks: Option<BlockSizes>, Shape { rows, inner, cols }: Shape) -> Schedule {
         let matrix = |rows, cols| RawMatrix::row_major(core::ptr::null_mut(), rows, cols, cols);
         let product =
             Product { alpha: 1.0, a: matrix(rows, inner), b: matrix(inner, cols), beta: 0.0, c: matrix(rows, cols) };
-        Planner { kernels: f64::kernels(PORTABLE.real), caches, blocks }.schedule(&product)
+        Planner { kernels: f64::kernels(Isa::Portable), caches, blocks }.schedule(&product)
     }
 
     /// If the size of a buffer wrapped round, packing would overrun it.

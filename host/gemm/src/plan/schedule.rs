@@ -2,8 +2,8 @@
 
 use core::ops::Range;
 
-use crate::arch::line_length;
-use crate::kernel::product::Shape;
+use crate::arch::{Scalar, line_length};
+use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::Kernels;
 use crate::view::raw::pieces;
 
@@ -148,6 +148,14 @@ pub(crate) struct Block {
     pub(crate) rows: Range<usize>,
     pub(crate) inner: Range<usize>,
     pub(crate) cols: Range<usize>,
+}
+
+impl Block {
+    /// The part of a product that this block computes.
+    #[inline]
+    pub(crate) fn of<T: Scalar>(&self, product: &Product<T>) -> Product<T> {
+        product.k_range(self.inner.clone()).part(self.rows.clone(), self.cols.clone())
+    }
 }
 
 impl Schedule {

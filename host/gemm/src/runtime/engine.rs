@@ -2,7 +2,7 @@
 
 use core::num::NonZeroUsize;
 
-use super::isa::{Isa, IsaError};
+use crate::arch::isa::{Isa, IsaError};
 use crate::arch::{self, Vector};
 use crate::kernel::product::Product;
 use crate::kernel::table::{HasKernels, Kernels};
@@ -90,7 +90,7 @@ impl Engine {
     /// The kernels of this engine's back end, which the processor is known to support.
     #[inline]
     pub(crate) fn kernels<T: HasKernels>(&self) -> &'static Kernels<T> {
-        T::kernels(self.isa.backends().real)
+        T::kernels(self.isa)
     }
 
     /// The method for a product that isn't empty. Chosen block sizes name the rows and columns of C, so they keep it as it is.

@@ -5,11 +5,9 @@ pub(crate) mod caches;
 pub(crate) mod engine;
 #[cfg(feature = "rayon")]
 mod float_state;
-pub(crate) mod isa;
 pub(crate) mod run;
-mod scratch;
-#[cfg(feature = "rayon")]
-mod split;
+pub(crate) mod scratch;
+pub(crate) mod split;
 #[cfg(feature = "rayon")]
 pub(crate) mod threads;
 #[cfg(feature = "std")]

@@ -1,7 +1,8 @@
 //! Plans an operation, finds it scratch memory and threads, and runs its driver.
 
 use super::engine::Engine;
-use super::scratch::{with_partial_sums, with_scratch};
+use super::scratch::with_scratch;
+use super::split;
 use crate::arch::Scalar;
 use crate::driver::gemm;
 use crate::driver::transpose::{self, Stage};
@@ -9,7 +10,8 @@ use crate::kernel::copy::along_rows;
 use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::{HasKernels, Kernels};
 use crate::plan::method::{Kernel, Method};
-use crate::plan::{Buffers, Path, Planner, Scratch, piece_length};
+use crate::plan::schedule::{DotSchedule, Tile};
+use crate::plan::{Buffers, Path, Planner, Scratch};
 use crate::view::raw::RawMatrix;
 
 /// Computes any product.
@@ -44,8 +46,8 @@ pub(crate) unsafe fn multiply<T: HasKernels>(engine: &Engine, product: &Product<
 
 /// Whether a product takes too little time to be shared among threads.
 #[inline(always)]
-fn is_brief(Shape { rows, inner, cols }: Shape) -> bool {
-    rows * inner * cols < 1 << 20
+pub(crate) fn is_brief(Shape { rows, inner, cols }: Shape) -> bool {
+    rows.saturating_mul(inner).saturating_mul(cols) < 1 << 20
 }
 
 /// # Safety
@@ -55,25 +57,39 @@ fn is_brief(Shape { rows, inner, cols }: Shape) -> bool {
 unsafe fn multiply_large<T: HasKernels>(engine: &Engine, kernel: Kernel, product: &Product<T>) {
     let (planner, shape) = (engine.planner::<T>(), product.shape());
     let path = planner.path(kernel, product, Scratch::Heap);
-    let run = move |part: &Product<T>| {
-        // SAFETY: an engine's kernels are supported. The parts of a valid product are valid, and have its strides or a
-        // dense C, which every path can take.
-        unsafe { run_path(planner.kernels, &path, part).unwrap_or_else(|| multiply_on_stack(planner, kernel, part)) }
-    };
-    if let Some(length) = piece_length(shape) {
-        #[cfg(feature = "rayon")]
-        // SAFETY: the product is valid, and `run` computes its parts.
-        if unsafe { super::split::sum_pieces(engine, product, planner.kernels, length, run) }.is_some() {
-            return;
-        }
-        // SAFETY: as above, and the scratch memory has room for C.
-        let sum = |partial| unsafe { gemm::sum_pieces(planner.kernels, product, length, partial, run) };
-        return with_partial_sums(shape.rows * shape.cols, sum).unwrap_or_else(|| run(product));
+    // SAFETY: an engine's kernels are supported. The parts of a valid product are valid, and have its strides or a dense C,
+    // which every path can take.
+    let run = move |part: &Product<T>| unsafe { multiply_along(planner, kernel, &path, part) };
+    // SAFETY: a partial sum is filled before it is added, and has the shape of C.
+    let add = |from, to| unsafe { (planner.kernels.add_block)(from, to) };
+    if split::sum_pieces(engine, product, planner.kernels, run, add).is_none() {
+        let (product, tile) = (
+            *product,
+            match kernel {
+                Kernel::OuterProducts => Tile::fitting(planner.kernels, shape.rows, shape.cols),
+                // A dot product's bits can depend on the width of its tile, so only the rows are divided.
+                Kernel::DotProducts => Tile { rows: DotSchedule::ROW_UNIT, vectors: 1, lanes: shape.cols },
+            },
+        );
+        let threads = split::threads_for(engine, shape, planner.kernels);
+        split::for_each_rectangle(threads, shape, tile, move |rows, cols| run(&product.part(rows, cols)));
     }
-    #[cfg(feature = "rayon")]
-    super::split::for_each_part(engine, product, planner.kernels, kernel, run);
-    #[cfg(not(feature = "rayon"))]
-    run(product);
+}
+
+/// Computes a product on this thread: along `path` if there is memory for that, and otherwise on the stack.
+///
+/// # Safety
+///
+/// As for [`multiply_on_stack`], and `path` must have been planned for this product or for one that it is a part of.
+#[inline(always)]
+pub(crate) unsafe fn multiply_along<T: Scalar>(
+    planner: Planner<'_, T>,
+    kernel: Kernel,
+    path: &Path,
+    product: &Product<T>,
+) {
+    // SAFETY: the contracts are the same.
+    unsafe { run_path(planner.kernels, path, product).unwrap_or_else(|| multiply_on_stack(planner, kernel, product)) }
 }
 
 /// Computes a product slowly, in blocks that need no heap.
@@ -110,8 +126,8 @@ pub(crate) unsafe fn copy<T: HasKernels>(engine: &Engine, from: RawMatrix<T>, to
         return;
     }
     let (planner, (from, to)) = (engine.planner::<T>(), along_rows(from, to));
-    // The last level is shared, so the matrices can count on only half of it.
-    let outgrows_caches = 2 * to.rows * to.cols >= planner.caches.last / 2 / size_of::<T>();
+    // The last level is shared, so the matrices can count on little more than half of it.
+    let outgrows_caches = 2 * to.rows * to.cols >= planner.caches.last / 16 * 9 / size_of::<T>();
     // SAFETY: an engine's kernels are supported, the parts lie within the matrices, and the scratch holds the stage.
     let run = move |from: RawMatrix<T>, to: RawMatrix<T>| unsafe {
         let staged = |stage: Stage| {
@@ -122,10 +138,7 @@ pub(crate) unsafe fn copy<T: HasKernels>(engine: &Engine, from: RawMatrix<T>, to
         let stage = outgrows_caches.then(|| Stage::for_copy(from, to)).flatten();
         stage.and_then(staged).unwrap_or_else(|| transpose::copy_direct(planner.kernels, from, to));
     };
-    #[cfg(feature = "rayon")]
-    super::split::for_each_copy(engine, from, to, run);
-    #[cfg(not(feature = "rayon"))]
-    run(from, to);
+    split::for_each_copy(engine, from, to, run);
 }
 
 /// Transposes a square matrix in place.

@@ -7,7 +7,12 @@ use crate::plan::Scratch;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "reached through pointers")] MaybeUninit<[u8; LINE_BYTES]>);
+pub(crate) struct Line(#[expect(dead_code, reason = "reached through pointers")] MaybeUninit<[u8; LINE_BYTES]>);
+
+#[cfg(feature = "alloc")]
+impl Line {
+    pub(crate) const ZERO: Self = Self(MaybeUninit::new([0; LINE_BYTES]));
+}
 
 /// The tiniest products have their scratch memory in the frame that they have anyway.
 const FEW_LINES: usize = 16;

@@ -6,7 +6,7 @@ use std::fmt;
 use std::string::String;
 
 use super::engine::Engine;
-use super::isa::IsaError;
+use crate::arch::isa::IsaError;
 
 /// Why the environment variables don't describe an engine.
 ///

@@ -22,6 +22,10 @@ pub enum ViewError {
     Overlap { rows: usize, cols: usize, strides: Strides },
     /// The conversion needs a slice, but the entries don't follow one another in the required order.
     NotContiguous { rows: usize, cols: usize, strides: Strides },
+    /// The last matrix of a batch would start beyond the slice, or in a dense batch would not end with it.
+    BatchLength { count: usize, stride: usize, length: usize },
+    /// The matrices of a writable batch each span `span` elements, which is more than the stride between them.
+    BatchOverlap { stride: usize, span: usize },
 }
 
 impl fmt::Display for ViewError {
@@ -39,6 +43,12 @@ impl fmt::Display for ViewError {
             }
             Self::NotContiguous { rows, cols, strides: Strides { row, col } } => {
                 write!(f, "a {rows}x{cols} matrix with strides {row} and {col} is not contiguous in the required order")
+            }
+            Self::BatchLength { count, stride, length } => {
+                write!(f, "{count} matrices that start {stride} elements apart don't match a slice of {length}")
+            }
+            Self::BatchOverlap { stride, span } => {
+                write!(f, "the matrices of a writable batch span {span} elements each, but start only {stride} apart")
             }
         }
     }
@@ -65,9 +75,24 @@ pub enum ShapeError {
     Output { result: [usize; 2], output: [usize; 2] },
     /// Only a square matrix can be transposed in place.
     NotSquare { shape: [usize; 2] },
+    /// A vector must have one row or one column.
+    NotVector { shape: [usize; 2] },
+    /// A triangular matrix must be square.
+    NotTriangular { shape: [usize; 2] },
+    /// A bias must have an entry for each column.
+    Bias { length: usize, cols: usize },
+    /// The batches A, B and C have these different numbers of matrices.
+    BatchLengths { lengths: [usize; 3] },
+    /// There is no memory for a matrix of this shape.
+    TooLarge { shape: [usize; 2] },
 }
 
 impl ShapeError {
+    #[inline(always)]
+    pub(crate) fn check_product(a: [usize; 2], b: [usize; 2], c: [usize; 2]) -> Result<(), Self> {
+        if a[1] == b[0] { Self::check_output([a[0], b[1]], c) } else { Err(Self::Inner { a, b }) }
+    }
+
     #[inline]
     pub(crate) fn check_output(result: [usize; 2], output: [usize; 2]) -> Result<(), Self> {
         if result[0] == output[0] && result[1] == output[1] { Ok(()) } else { Err(Self::Output { result, output }) }
@@ -85,6 +110,21 @@ impl fmt::Display for ShapeError {
             }
             Self::NotSquare { shape: [rows, cols] } => {
                 write!(f, "only a square matrix can be transposed in place, not {rows}x{cols}")
+            }
+            Self::NotVector { shape: [rows, cols] } => {
+                write!(f, "a vector has one row or one column, but this is {rows}x{cols}")
+            }
+            Self::NotTriangular { shape: [rows, cols] } => {
+                write!(f, "a triangular matrix must be square, not {rows}x{cols}")
+            }
+            Self::Bias { length, cols } => {
+                write!(f, "the bias has {length} entries, but the matrix has {cols} columns")
+            }
+            Self::BatchLengths { lengths: [a, b, c] } => {
+                write!(f, "the batches must be equally long, but have {a}, {b} and {c} matrices")
+            }
+            Self::TooLarge { shape: [rows, cols] } => {
+                write!(f, "there is not enough memory for a {rows}x{cols} matrix")
             }
         }
     }

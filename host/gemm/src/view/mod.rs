@@ -1,5 +1,6 @@
 //! Checked, borrowed matrices with any strides.
 
+pub(crate) mod batch;
 pub(crate) mod error;
 #[cfg(feature = "tilewright-core")]
 mod firmware;
@@ -8,6 +9,7 @@ mod nalgebra;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 pub(crate) mod raw;
+mod vector;
 
 use core::marker::PhantomData;
 use core::ops::Range;

@@ -67,6 +67,18 @@ impl<T: Copy> RawMatrix<T> {
         Self { rows: self.cols, cols: self.rows, row_stride: self.col_stride, col_stride: self.row_stride, ..self }
     }
 
+    /// The same entries, from the last row to the first.
+    #[inline]
+    pub(crate) fn upside_down(self) -> Self {
+        Self { origin: self.at(self.rows.saturating_sub(1), 0), row_stride: self.row_stride.wrapping_neg(), ..self }
+    }
+
+    /// Whether only its columns are dense, so that a kernel would rather have its transpose.
+    #[inline]
+    pub(crate) fn is_by_columns(self) -> bool {
+        !self.has_dense_rows() && self.has_dense_cols()
+    }
+
     #[inline]
     pub(crate) fn cast<U>(self) -> RawMatrix<U> {
         const { assert!(size_of::<T>() == size_of::<U>() && align_of::<T>() == align_of::<U>()) };

@@ -6,6 +6,8 @@ mod product;
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use num_complex::Complex;
+
 use super::error::InFile;
 use super::output::matrix::MatrixOutput;
 use super::{Error, Result, Stdout, options};
@@ -60,14 +62,30 @@ fn multiply_files(engine: Engine, a_path: &Path, b_path: &Path) -> Result<Matrix
         (Entries::I32(a), Entries::I64(b)) => exact::multiply(&product, a, b)?.into(),
         (Entries::I64(a), Entries::I32(b)) => exact::multiply(&product, a, b)?.into(),
         (Entries::I64(a), Entries::I64(b)) => exact::multiply(&product, a, b)?.into(),
+        (Entries::C32(a), Entries::C32(b)) => product.compute(a, b)?.into(),
+        (Entries::C32(a), Entries::F32(b)) => product.compute(a, &matrix::convert(b, Complex::from)?)?.into(),
+        (Entries::F32(a), Entries::C32(b)) => product.compute(&matrix::convert(a, Complex::from)?, b)?.into(),
+        (a @ (Entries::C32(_) | Entries::C64(_)), b) | (a, b @ (Entries::C32(_) | Entries::C64(_))) => {
+            product.compute(&complexes(a).in_file(a_path)?, &complexes(b).in_file(b_path)?)?.into()
+        }
         (a, b) => product.compute(&floats(a).in_file(a_path)?, &floats(b).in_file(b_path)?)?.into(),
     };
     Ok(Matrix { shape: product.shape, order: Order::RowMajor, entries })
 }
 
+/// The entries as complex numbers of `f64`, with none rounded.
+fn complexes(entries: &Entries) -> Result<Cow<'_, [Complex<f64>]>> {
+    Ok(match entries {
+        Entries::C64(values) => values.into(),
+        Entries::C32(values) => matrix::convert(values, |it| Complex::new(it.re.into(), it.im.into()))?.into(),
+        real => matrix::convert(&floats(real)?, Complex::from)?.into(),
+    })
+}
+
 /// The entries as `f64`, with none rounded.
 fn floats(entries: &Entries) -> Result<Cow<'_, [f64]>> {
     Ok(match entries {
+        Entries::C32(_) | Entries::C64(_) => Err(matrix::Error::Complex)?,
         Entries::F64(values) => values.into(),
         Entries::F32(values) => matrix::convert(values, f64::from)?.into(),
         Entries::I32(values) => matrix::convert(values, f64::from)?.into(),

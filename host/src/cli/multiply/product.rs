@@ -36,20 +36,20 @@ impl FileProduct {
         Ok(Self { engine, a_order: a.order, b_order: b.order, rows, inner, cols: b.cols(), shape })
     }
 
-    pub fn compute<T: Float + Default + From<u8>>(&self, a: &[T], b: &[T]) -> Result<Vec<T>> {
+    pub fn compute<T: Float + Default>(&self, a: &[T], b: &[T]) -> Result<Vec<T>> {
         let mut c = matrix::zeros(self.shape.len())?;
-        self.gemm(a, b, T::from(0), &mut c)?;
+        self.gemm(a, b, T::default(), &mut c)?;
         Ok(c)
     }
 
     /// C = AB + βC, with C row-major.
-    pub fn gemm<T: Float + From<u8>>(&self, a: &[T], b: &[T], beta: T, c: &mut [T]) -> Result {
+    pub fn gemm<T: Float>(&self, a: &[T], b: &[T], beta: T, c: &mut [T]) -> Result {
         let view = |values, order, rows, cols| match order {
             Order::RowMajor => MatrixRef::row_major(values, rows, cols),
             Order::ColumnMajor => MatrixRef::col_major(values, rows, cols),
         };
         let a = view(a, self.a_order, self.rows, self.inner)?;
         let b = view(b, self.b_order, self.inner, self.cols)?;
-        Ok(self.engine.gemm(T::from(1), a, b, beta, MatrixMut::row_major(c, self.rows, self.cols)?)?)
+        Ok(self.engine.gemm(T::ONE, a, b, beta, MatrixMut::row_major(c, self.rows, self.cols)?)?)
     }
 }

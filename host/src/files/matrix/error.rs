@@ -19,12 +19,16 @@ pub enum Error {
     Extension(String),
     #[error("row {row}, column {col}: {value:?} is not an exact integer (VALUE)")]
     NotAnInteger { row: usize, col: usize, value: f64 },
+    #[error("the entries are complex, but real ones are needed")]
+    Complex,
 
     #[error("the .npy header is truncated, or longer than the limit of {MAX_HEADER_BYTES} bytes")]
     TruncatedHeader,
     #[error("the .npy header is damaged or unsupported: {cause}: {text:?}")]
     DamagedHeader { cause: String, text: String },
-    #[error("dtype {0} is not float32, float64, int32 or int64; convert the array with `astype`")]
+    #[error(
+        "dtype {0} is not float32, float64, int32, int64, complex64 or complex128; convert the array with `astype`"
+    )]
     Dtype(String),
     #[error("the file is truncated: its header claims {claimed} bytes of data, but it holds {held}")]
     Truncated { claimed: u64, held: u64 },

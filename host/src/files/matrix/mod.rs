@@ -46,6 +46,7 @@ impl Matrix {
                 Entries::F64(values) => values[offset],
                 Entries::I32(values) => return Ok(i64::from(values[offset])),
                 Entries::I64(values) => return Ok(values[offset]),
+                Entries::C32(_) | Entries::C64(_) => return Err(Error::Complex),
             };
             let is_whole = float.fract() == 0.0 && float.abs() <= MAX_EXACT_FLOAT as f64;
             is_whole.then_some(float as i64).ok_or(Error::NotAnInteger { row: row + 1, col: col + 1, value: float })

@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 
 use npyz::{AutoSerialize, DType, Endianness, NpyHeader, TypeChar, WriteOptions, WriterBuilder};
+use num_complex::Complex;
 
 use super::memory::reserve;
 use super::{Entries, Error, Matrix, Order, Shape};
@@ -36,6 +37,8 @@ pub fn read(head: &[u8], rest: impl Read, file_bytes: Option<u64>) -> Result<Mat
         (TypeChar::Float, 8) => Entries::F64(data.read(f64::from_le_bytes)?),
         (TypeChar::Int, 4) => Entries::I32(data.read(i32::from_le_bytes)?),
         (TypeChar::Int, 8) => Entries::I64(data.read(i64::from_le_bytes)?),
+        (TypeChar::Complex, 8) => Entries::C32(data.read_complex(f32::from_le_bytes)?),
+        (TypeChar::Complex, 16) => Entries::C64(data.read_complex(f64::from_le_bytes)?),
         _ => return Err(unsupported()),
     };
     let order = if header.order() == npyz::Order::C { Order::RowMajor } else { Order::ColumnMajor };
@@ -75,8 +78,23 @@ struct Data<R> {
 }
 
 impl<R: Read> Data<R> {
-    fn read<T, const BYTES: usize>(mut self, from_le_bytes: impl Fn([u8; BYTES]) -> T) -> Result<Vec<T>, Error> {
-        let claimed = self.len as u64 * BYTES as u64;
+    fn read<T, const BYTES: usize>(self, from_le_bytes: impl Fn([u8; BYTES]) -> T) -> Result<Vec<T>, Error> {
+        self.read_in_parts(|[word]| from_le_bytes(word))
+    }
+
+    fn read_complex<T, const BYTES: usize>(
+        self,
+        from_le_bytes: impl Fn([u8; BYTES]) -> T,
+    ) -> Result<Vec<Complex<T>>, Error> {
+        self.read_in_parts(|[re, im]| Complex::new(from_le_bytes(re), from_le_bytes(im)))
+    }
+
+    /// Reads entries of `PARTS` numbers each.
+    fn read_in_parts<T, const BYTES: usize, const PARTS: usize>(
+        mut self,
+        entry: impl Fn([[u8; BYTES]; PARTS]) -> T,
+    ) -> Result<Vec<T>, Error> {
+        let claimed = self.len as u64 * (BYTES * PARTS) as u64;
         let check_length = |held: u64| match held {
             _ if held < claimed => Err(Error::Truncated { claimed, held }),
             _ if held > claimed => Err(Error::TrailingData { claimed }),
@@ -96,7 +114,7 @@ impl<R: Read> Data<R> {
             if self.endianness == Endianness::Big {
                 words.iter_mut().for_each(|word| word.reverse());
             }
-            values.extend(words.iter().map(|&word| from_le_bytes(word)));
+            values.extend(words.as_chunks().0.iter().map(|&parts| entry(parts)));
             block.clear();
         }
         check_length(held).map(|()| values)
@@ -110,6 +128,8 @@ pub fn write(matrix: &Matrix, out: &mut impl Write) -> io::Result<()> {
         Entries::F64(values) => write_values(matrix, values, f64::to_ne_bytes, out),
         Entries::I32(values) => write_values(matrix, values, i32::to_ne_bytes, out),
         Entries::I64(values) => write_values(matrix, values, i64::to_ne_bytes, out),
+        Entries::C32(values) => write_values(matrix, values, |it| bytemuck::cast::<_, [u8; 8]>([it.re, it.im]), out),
+        Entries::C64(values) => write_values(matrix, values, |it| bytemuck::cast::<_, [u8; 16]>([it.re, it.im]), out),
     }
 }
 

@@ -8,6 +8,7 @@ use std::io::{self, Read, Write};
 
 use encoding_rs::UTF_8;
 
+use super::entries::AsText;
 use super::limits::MAX_TEXT_BYTES;
 use super::{Error, Matrix, Order, Shape, with_entries};
 use crate::files::excerpt;
@@ -102,7 +103,7 @@ fn first_bad_row(text: &str) -> Result<(Line<'_>, Separator), Error> {
 pub fn write(matrix: &Matrix, out: &mut impl Write, separator: u8) -> io::Result<()> {
     let cols = matrix.cols();
     with_entries!(&matrix.entries, values => matrix.cells().try_for_each(|(_, col, offset)| {
-        write!(out, "{:?}", values[offset])?;
+        values[offset].write(out)?;
         out.write_all(&[if col + 1 == cols { b'\n' } else { separator }])
     }))
 }

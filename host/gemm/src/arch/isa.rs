@@ -2,8 +2,6 @@
 
 use core::fmt;
 
-use crate::kernel::table::{self, Backends};
-
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 cpufeatures::new!(has_avx512, "avx512f", "avx2", "fma");
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
@@ -53,19 +51,6 @@ impl Isa {
             Self::Avx2 => has_avx2::get(),
             Self::Neon => cfg!(all(target_arch = "aarch64", target_feature = "neon")),
             other => other == Self::Portable,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn backends(self) -> &'static Backends {
-        match self {
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Self::Avx512 => &table::AVX512,
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Self::Avx2 => &table::AVX2,
-            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-            Self::Neon => &table::NEON,
-            _ => &table::PORTABLE,
         }
     }
 

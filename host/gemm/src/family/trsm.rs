@@ -1,0 +1,260 @@
+//! Solves a triangular system with many right-hand sides.
+//!
+//! A large triangle is halved, which leaves most of the work to the GEMM:
+//!
+//! ```text
+//! ┌         ┐ ┌    ┐   ┌    ┐
+//! │ A₁₁     │ │ X₁ │ = │ B₁ │      solve A₁₁·X₁ = B₁,   then B₂ −= A₂₁·X₁,   then solve A₂₂·X₂ = B₂
+//! │ A₂₁ A₂₂ │ │ X₂ │   │ B₂ │
+//! └         ┘ └    ┘   └    ┘
+//! ```
+//!
+//! A small one is solved in strips as high as a register tile. The GEMM's kernel subtracts from each strip what the rows
+//! before it contribute, and a kernel of its own then substitutes within the strip.
+
+use core::num::NonZeroUsize;
+use core::ops::Range;
+
+use super::triangle::Triangle;
+use crate::api::element::Real;
+use crate::arch::line_length;
+use crate::driver::gemm::{multiply_tile_rows, scale};
+use crate::kernel::pack::Panels;
+use crate::kernel::product::{Product, Shape};
+use crate::kernel::solve::Strip;
+use crate::kernel::tile::TileRow;
+use crate::plan::schedule::Tile;
+use crate::runtime::engine::Engine;
+use crate::runtime::scratch::with_scratch;
+use crate::runtime::split;
+use crate::view::error::ShapeError;
+use crate::view::raw::{RawMatrix, pieces};
+use crate::view::{MatrixMut, MatrixRef};
+
+/// The largest triangle that is solved in strips. It stays in L2 beside a chunk of B.
+const LARGEST_LEAF: usize = 144;
+/// B is solved for in chunks that are this many cache lines wide.
+const CHUNK_LINES: usize = 6;
+
+/// The side of X on which the triangular matrix stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// `A·X = alpha·B`.
+    Left,
+    /// `X·A = alpha·B`.
+    Right,
+}
+
+/// What is on the diagonal of a triangular matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Diagonal {
+    /// The entries that are stored there.
+    Stored,
+    /// Ones, whatever is stored there.
+    Unit,
+}
+
+/// One triangle of a square matrix. The other entries count as zeros, and may hold anything.
+///
+/// ```
+/// use tilewright_gemm::{Diagonal, MatrixRef, Triangle, Triangular};
+///
+/// // The two factors that an LU factorisation leaves in one matrix.
+/// let both = MatrixRef::row_major(&[2.0, 1.0, 0.5, 3.0], 2, 2)?;
+/// let lower = Triangular::new(both, Triangle::Lower, Diagonal::Unit)?;
+/// let upper = Triangular::new(both, Triangle::Upper, Diagonal::Stored)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Triangular<'a, T> {
+    matrix: MatrixRef<'a, T>,
+    triangle: Triangle,
+    diagonal: Diagonal,
+}
+
+impl<'a, T: Copy> Triangular<'a, T> {
+    /// Views one triangle of a matrix, if that is square.
+    pub fn new(
+        matrix: impl Into<MatrixRef<'a, T>>,
+        triangle: Triangle,
+        diagonal: Diagonal,
+    ) -> Result<Self, ShapeError> {
+        let matrix = matrix.into();
+        let shape @ [rows, cols] = [matrix.rows(), matrix.cols()];
+        if rows == cols { Ok(Self { matrix, triangle, diagonal }) } else { Err(ShapeError::NotTriangular { shape }) }
+    }
+
+    /// The transpose, which lies in the other triangle. Nothing is copied.
+    #[must_use]
+    pub fn transposed(self) -> Self {
+        Self { matrix: self.matrix.transposed(), triangle: self.triangle.transposed(), ..self }
+    }
+}
+
+/// Replaces B by the X for which `A·X` or `X·A` is `alpha·B`, with the default [`Engine`].
+///
+/// If `alpha` is zero, neither A nor B is read. A zero on the diagonal gives infinities and NaNs, as dividing by it would.
+/// The result is the same, bit for bit, on any number of threads.
+///
+/// # Errors
+///
+/// Fails, and leaves B as it was, unless A can multiply it from that side.
+///
+/// ```
+/// use tilewright_gemm::{Diagonal, MatrixRef, Side, Triangle, Triangular, trsm};
+///
+/// let a = Triangular::new(MatrixRef::row_major(&[2.0, 0.0, 1.0, 4.0], 2, 2)?, Triangle::Lower, Diagonal::Stored)?;
+/// let mut x = [2.0, 9.0];
+/// trsm(Side::Left, 1.0, a, &mut x)?;
+/// assert_eq!(x, [1.0, 2.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn trsm<'a, T: Real>(
+    side: Side,
+    alpha: T,
+    a: Triangular<'_, T>,
+    b: impl Into<MatrixMut<'a, T>>,
+) -> Result<(), ShapeError> {
+    Engine::new().trsm(side, alpha, a, b)
+}
+
+impl Engine {
+    /// As [`trsm`], with this engine's settings.
+    pub fn trsm<'a, T: Real>(
+        &self,
+        side: Side,
+        alpha: T,
+        a: Triangular<'_, T>,
+        b: impl Into<MatrixMut<'a, T>>,
+    ) -> Result<(), ShapeError> {
+        let b = b.into().raw();
+        let (a_shape, b_shape) = ([a.matrix.rows(); 2], [b.rows, b.cols]);
+        let (a, x) = match side {
+            Side::Left => ShapeError::check_product(a_shape, b_shape, b_shape).map(|()| (a, b))?,
+            Side::Right => {
+                ShapeError::check_product(b_shape, a_shape, b_shape).map(|()| (a.transposed(), b.transposed()))?
+            }
+        };
+        let system = System { a: a.matrix.raw(), triangle: a.triangle, diagonal: a.diagonal, alpha, x };
+        // SAFETY: the shapes agree, the views lend their entries for this call, and B's are distinct and exclusive.
+        unsafe { if alpha == T::ZERO || x.is_empty() { scale(T::ZERO, x) } else { system.solve(self) } };
+        Ok(())
+    }
+}
+
+/// `A·X = alpha·B`, where X holds B at first. Its unsafe methods need A to be readable, and X to be exclusive and not empty.
+#[derive(Clone, Copy)]
+struct System<T> {
+    a: RawMatrix<T>,
+    triangle: Triangle,
+    diagonal: Diagonal,
+    alpha: T,
+    x: RawMatrix<T>,
+}
+
+impl<T: Real> System<T> {
+    /// The rows that are solved for in the given steps. An upper triangle is solved from the bottom up.
+    fn rows(&self, steps: Range<usize>) -> Range<usize> {
+        if self.triangle == Triangle::Lower { steps } else { self.a.rows - steps.end..self.a.rows - steps.start }
+    }
+
+    /// The system of some rows alone.
+    fn part(&self, rows: Range<usize>, alpha: T) -> Self {
+        Self { a: self.a.block(rows.clone(), rows.clone()), alpha, x: self.x.block(rows, 0..self.x.cols), ..*self }
+    }
+
+    /// The product that scales `rows` of B, and subtracts from them what the `solved` rows contribute.
+    fn elimination(&self, rows: Range<usize>, solved: Range<usize>) -> Product<T> {
+        let [b, c] = [&solved, &rows].map(|rows| self.x.block(rows.clone(), 0..self.x.cols));
+        Product { alpha: -T::ONE, a: self.a.block(rows, solved), b, beta: self.alpha, c }
+    }
+
+    unsafe fn solve(self, engine: &Engine) {
+        let (side, cols, engine) = (self.a.rows, self.x.cols, *engine);
+        // SAFETY: the parts of a system are systems, and no two threads get the same columns.
+        unsafe {
+            if side > LARGEST_LEAF {
+                return self.solve_by_halves(&engine);
+            }
+            let threads =
+                split::threads_for(&engine, Shape { rows: side, inner: side / 2, cols }, engine.kernels::<T>());
+            split::for_each_range(threads, cols, CHUNK_LINES * line_length::<T>(), move |cols| {
+                let part = Self { x: self.x.block(0..side, cols), ..self };
+                // A small enough triangle needs no heap.
+                part.solve_in_chunks(&engine)
+                    .unwrap_or_else(|| part.solve_by_halves(&engine.with_threads(NonZeroUsize::MIN)));
+            });
+        }
+    }
+
+    unsafe fn solve_by_halves(self, engine: &Engine) {
+        let side = self.a.rows;
+        // Every tile's height and width divides this.
+        let half = if side > 96 { (side / 2 + 24) / 48 * 48 } else { side / 2 };
+        let (first, second) = (self.rows(0..half), self.rows(half..side));
+        // SAFETY: the halves are systems, and the product reads one half of X and writes the other.
+        unsafe {
+            self.part(first.clone(), self.alpha).solve(engine);
+            T::multiply_raw(engine, self.elimination(second.clone(), first));
+            self.part(second, T::ONE).solve(engine);
+        }
+    }
+
+    /// Solves on dense copies of whatever the kernels can't read well as it is, if there is memory for those.
+    unsafe fn solve_in_chunks(self, engine: &Engine) -> Option<()> {
+        let (side, line, copy) = (self.a.rows, line_length::<T>(), engine.kernels::<T>().copy_block);
+        let (chunk, is_awkward) =
+            (CHUNK_LINES * line, |it: RawMatrix<T>| !it.has_dense_rows() || (it.has_conflicting_rows() && side > 16));
+        // Rows that are an odd number of lines apart fall into different sets.
+        let stride = |cols: usize| (cols.div_ceil(line) | 1) * line;
+        let a_stride = if is_awkward(self.a) && self.x.cols > 2 * line && side > 16 { stride(side) } else { 0 };
+        let x_stride = if is_awkward(self.x) { stride(chunk.min(self.x.cols)) } else { 0 };
+        // SAFETY: each copy fits its part of the scratch memory, and is filled before it is read.
+        with_scratch(side * (a_stride + x_stride), &mut |scratch: *mut T| unsafe {
+            let dense = |matrix: RawMatrix<T>, origin, stride| {
+                let copied = RawMatrix::row_major(origin, side, matrix.cols, stride);
+                (stride > 0).then(|| copy(matrix, copied)).map_or(matrix, |()| copied)
+            };
+            let a = dense(self.a, scratch, a_stride);
+            for chunk in pieces(self.x.cols, chunk).map(|cols| self.x.block(0..side, cols)) {
+                let x = dense(chunk, scratch.add(side * a_stride), x_stride);
+                Self { a, x, ..self }.solve_in_strips(engine);
+                if x_stride > 0 {
+                    copy(x, chunk);
+                }
+            }
+        })
+    }
+
+    /// X must have dense rows.
+    unsafe fn solve_in_strips(self, engine: &Engine) {
+        let (kernels, solvers) = (engine.kernels::<T>(), T::solve_kernels(engine.isa()));
+        // The height of the strips decides the rounding, so it must not depend on which columns a thread has.
+        let tile = Tile::fitting(kernels, usize::MAX, usize::MAX);
+        // The short strip comes first, where it has nothing to subtract.
+        let (side, mut done) = (self.a.rows, 0);
+        while done < side {
+            let end = done + (side - done - 1) % tile.rows + 1;
+            let Product { alpha, a, b, beta, c } = self.elimination(self.rows(done..end), self.rows(0..done));
+            let Self { a: triangle, x, .. } = self.part(self.rows(done..end), self.alpha);
+            // An upper triangle is a lower one when it is turned upside down and mirrored.
+            let (triangle, x) = match self.triangle {
+                Triangle::Lower => (triangle, x),
+                Triangle::Upper => (triangle.upside_down().transposed().upside_down().transposed(), x.upside_down()),
+            };
+            // SAFETY: an engine's kernels are supported. The product reads solved rows of X, and writes the strip.
+            unsafe {
+                if done > 0 || beta != T::ONE {
+                    let b = Panels::in_place(b, tile.cols());
+                    multiply_tile_rows(
+                        kernels,
+                        tile,
+                        TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, finish: () },
+                    );
+                }
+                solvers[end - done - 1](&Strip { a: triangle, has_unit_diagonal: self.diagonal == Diagonal::Unit, x });
+            }
+            done = end;
+        }
+    }
+}

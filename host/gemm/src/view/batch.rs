@@ -1,0 +1,135 @@
+//! Checked, borrowed batches: matrices of one shape and one set of strides, at equal distances from one another.
+
+use core::marker::PhantomData;
+
+use super::error::ViewError;
+use super::raw::{RawMatrix, Strides};
+use super::{MatrixMut, MatrixRef};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RawBatch<T> {
+    pub(crate) first: RawMatrix<T>,
+    pub(crate) count: usize,
+    pub(crate) stride: isize,
+}
+
+impl<T: Copy> RawBatch<T> {
+    #[inline(always)]
+    pub(crate) fn at(self, index: usize) -> RawMatrix<T> {
+        RawMatrix {
+            origin: self.first.origin.wrapping_offset((index as isize).wrapping_mul(self.stride)),
+            ..self.first
+        }
+    }
+}
+
+/// Matrices to read, for [`gemm_batch`](crate::gemm_batch).
+///
+/// ```
+/// use tilewright_gemm::{BatchRef, MatrixRef};
+///
+/// let three = BatchRef::row_major(&[0.0; 3 * 2 * 4], 3, 2, 4)?;
+/// let shared = BatchRef::repeated(MatrixRef::row_major(&[1.0; 4], 4, 1)?, 3);
+/// # Ok::<(), tilewright_gemm::ViewError>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct BatchRef<'a, T> {
+    pub(crate) raw: RawBatch<T>,
+    borrow: PhantomData<&'a [T]>,
+}
+
+/// Matrices to write, for [`gemm_batch`](crate::gemm_batch). No two of their entries share an element.
+///
+/// ```
+/// let error = tilewright_gemm::BatchMut::row_major(&mut [0.0; 10], 3, 2, 2).unwrap_err();
+/// assert_eq!(error.to_string(), "3 matrices that start 4 elements apart don't match a slice of 10");
+/// ```
+#[derive(Debug)]
+pub struct BatchMut<'a, T> {
+    pub(crate) raw: RawBatch<T>,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+/// The methods that both kinds of batch have.
+macro_rules! shared_methods {
+    ($slice:ty) => {
+        /// Views `count * rows * cols` elements: one matrix after another, each one row after another.
+        pub fn row_major(data: $slice, count: usize, rows: usize, cols: usize) -> Result<Self, ViewError> {
+            let stride = rows.saturating_mul(cols);
+            if stride.checked_mul(count) != Some(data.len()) {
+                return Err(ViewError::BatchLength { count, stride, length: data.len() });
+            }
+            Self::strided(data, count, stride, rows, cols, Strides { row: cols as isize, col: 1 })
+        }
+
+        /// The transposes of the same matrices. Nothing is copied.
+        #[must_use]
+        pub fn transposed(self) -> Self {
+            Self::new(RawBatch { first: self.raw.first.transposed(), ..self.raw })
+        }
+
+        pub(crate) fn new(raw: RawBatch<T>) -> Self {
+            Self { raw, borrow: PhantomData }
+        }
+    };
+}
+
+impl<'a, T: Copy> BatchRef<'a, T> {
+    shared_methods!(&'a [T]);
+
+    /// Views `count` matrices that start `stride` elements apart, each as [`MatrixRef::strided`] would.
+    pub fn strided(
+        data: &'a [T],
+        count: usize,
+        stride: usize,
+        rows: usize,
+        cols: usize,
+        strides: Strides,
+    ) -> Result<Self, ViewError> {
+        let room = room_for_last(data.len(), count, stride)?;
+        let first = MatrixRef::strided(&data[..room], rows * count.min(1), cols, strides)?.raw();
+        // The pointer must come from the whole slice, as it will reach all of it.
+        let origin = data.as_ptr().cast_mut().with_addr(first.origin.addr());
+        Ok(Self::new(RawBatch { first: RawMatrix { origin, rows, ..first }, count, stride: stride as isize }))
+    }
+
+    /// The same matrix `count` times.
+    pub fn repeated(matrix: impl Into<MatrixRef<'a, T>>, count: usize) -> Self {
+        Self::new(RawBatch { first: matrix.into().raw(), count, stride: 0 })
+    }
+}
+
+impl<'a, T: Copy> BatchMut<'a, T> {
+    shared_methods!(&'a mut [T]);
+
+    /// As [`BatchRef::strided`], but each matrix must end before the next starts, and must not overlap itself.
+    pub fn strided(
+        data: &'a mut [T],
+        count: usize,
+        stride: usize,
+        rows: usize,
+        cols: usize,
+        strides: Strides,
+    ) -> Result<Self, ViewError> {
+        let room = room_for_last(data.len(), count, stride)?;
+        let first = MatrixMut::strided(&mut data[..room], rows * count.min(1), cols, strides)?.raw();
+        if count > 1 && !first.is_empty() {
+            let span = (rows - 1) * strides.row.unsigned_abs() + (cols - 1) * strides.col.unsigned_abs() + 1;
+            if span > stride {
+                return Err(ViewError::BatchOverlap { stride, span });
+            }
+        }
+        // The pointer must come from the whole slice, as it will reach all of it.
+        let origin = data.as_mut_ptr().with_addr(first.origin.addr());
+        Ok(Self::new(RawBatch { first: RawMatrix { origin, rows, ..first }, count, stride: stride as isize }))
+    }
+}
+
+/// The number of elements from the start of the last matrix to the end of the slice.
+fn room_for_last(length: usize, count: usize, stride: usize) -> Result<usize, ViewError> {
+    length.checked_sub(count.saturating_sub(1).saturating_mul(stride)).ok_or(ViewError::BatchLength {
+        count,
+        stride,
+        length,
+    })
+}
