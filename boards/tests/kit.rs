@@ -15,7 +15,7 @@ mod chip {
 
     use cortex_m::peripheral::SCB;
     use tilewright_core::kit::Extent;
-    use tilewright_core::memory::Direct;
+    use tilewright_core::memory::Volatile;
 
     use crate::driver::{Buffers, Driver, Peripheral};
     use crate::loopback::{Outcome, PACKET};
@@ -54,7 +54,7 @@ mod chip {
         let buffers =
             Buffers { descriptor: &mut descriptor[..], tx: &mut tx[..], rx: &mut rx.0[..], counter: &mut counter[..] };
         // SAFETY: `rx` is two whole lines, and there is no mistake.
-        let mut driver = unsafe { Driver::new(Direct, scb, Copier { payload: Extent::new(0, 0) }, buffers, None) };
+        let mut driver = unsafe { Driver::new(Volatile, scb, Copier { payload: Extent::new(0, 0) }, buffers, None) };
         let mut received = [0; PACKET.len()];
         driver.send(&PACKET);
         driver.receive(&mut received);

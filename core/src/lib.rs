@@ -1,8 +1,12 @@
 #![doc = include_str!("../README.md")]
 #![no_std]
 
+#[cfg(all(feature = "model", not(target_os = "none")))]
+extern crate std;
+
 mod buffer;
 pub mod cache;
+pub mod driver;
 pub mod dsp;
 mod element;
 mod error;

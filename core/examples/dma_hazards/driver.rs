@@ -30,7 +30,7 @@ pub struct Buffers<B, W> {
     pub descriptor: W,
     pub tx: B,
     pub rx: B,
-    /// One word, which counts the receptions that were started.
+    /// Its first word counts the receptions that were started.
     pub counter: W,
 }
 

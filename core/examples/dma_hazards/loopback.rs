@@ -30,12 +30,12 @@ pub struct Outcome {
 pub const INTACT: Outcome = Outcome { received: PACKET, receptions: 1 };
 
 pub fn echo(model: &DmaModel, mistake: Option<Mistake>) -> Result<Outcome, KitError> {
-    let counter = if mistake == Some(Mistake::CounterSharesALine) { 0x2400_0070 } else { 0x2400_0080 };
+    let rx_bytes = if mistake == Some(Mistake::CounterSharesALine) { 48 } else { 64 };
     let buffers = Buffers {
         descriptor: model.buffer::<u32>("descriptor", 0x3004_0000, 2)?,
         tx: model.buffer::<u8>("tx", 0x2400_0000, 48)?,
-        rx: model.buffer::<u8>("rx", 0x2400_0040, 48)?,
-        counter: model.buffer::<u32>("counter", counter, 1)?,
+        rx: model.buffer::<u8>("rx", 0x2400_0040, rx_bytes)?,
+        counter: model.buffer::<u32>("counter", 0x2400_0040 + rx_bytes, 4)?,
     };
     let peripheral = Loopback { dma: model.dma(), transfer: None, wire: [0; PACKET.len()], len: 0 };
     // SAFETY: this is a model.

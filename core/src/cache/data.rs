@@ -268,6 +268,12 @@ impl<'s, W: Copy> Cache<'s, W> {
         }
     }
 
+    /// Marks the line of `address` as clean without writing it back.
+    pub(crate) fn forget_dirt(&mut self, address: usize) {
+        let line = (address / self.lines.words) as u64;
+        self.engine.maintain(Maintenance::Clean, line..=line, |_| ());
+    }
+
     /// The word that a load would return. This doesn't count as an access or change the cache.
     pub fn peek(&self, address: usize) -> Option<W> {
         let in_memory = self.lines.backing.get(address)?;

@@ -68,18 +68,27 @@ pub struct MemoryRegion<N = &'static str> {
     pub miss_cycles: u32,
     /// The stall for writing a line back to it, or for each store that reaches it.
     pub write_cycles: u32,
+    /// Whether the DMA controller that is under test can reach it.
+    pub is_dma_reachable: bool,
 }
 
 impl<N> MemoryRegion<N> {
     /// A region in which a write costs as much as a miss.
     pub const fn new(name: N, address: u64, bytes: u64, caching: Caching, miss_cycles: u32) -> Self {
-        Self { name, address, bytes, caching, miss_cycles, write_cycles: miss_cycles }
+        Self { name, address, bytes, caching, miss_cycles, write_cycles: miss_cycles, is_dma_reachable: true }
     }
 
     /// Sets the cost of a write, which a write buffer often makes lower than that of a miss.
     #[must_use]
     pub const fn with_write_cycles(mut self, write_cycles: u32) -> Self {
         self.write_cycles = write_cycles;
+        self
+    }
+
+    /// Marks the region as out of the DMA controller's reach, as an STM32H7's DTCM is for all but its MDMA.
+    #[must_use]
+    pub const fn without_dma(mut self) -> Self {
+        self.is_dma_reachable = false;
         self
     }
 
@@ -119,6 +128,11 @@ impl<'a, N> MemoryMap<'a, N> {
             }
         }
         Ok(Self { regions })
+    }
+
+    /// The regions, in the order in which they were given.
+    pub fn regions(&self) -> &'a [MemoryRegion<N>] {
+        self.regions
     }
 
     /// The region that holds the byte at `address`.

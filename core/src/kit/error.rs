@@ -1,6 +1,7 @@
 //! Mistakes in setting a test up.
 
 use core::fmt;
+use core::panic::Location;
 
 /// A test that can't be set up or run as it is written.
 ///
@@ -61,6 +62,16 @@ pub enum KitError {
     },
     /// 255 transfers are already in flight at this address.
     TooManyTransfers(usize),
+    /// The code at this place used an object that the test hadn't placed.
+    NotPlaced(&'static Location<'static>),
+    /// The driver gave the device this address, which lies in no object that the test has placed.
+    UnknownAddress(u32),
+    /// The memory map has no region with this name.
+    UnknownRegion(&'static str),
+    /// A test places more objects, or has more rings, than this.
+    TooManyObjects(usize),
+    /// A ring has no descriptors, or its format names more words than they have, or more than 16.
+    RingFormat,
 }
 
 impl fmt::Display for KitError {
@@ -82,6 +93,17 @@ impl fmt::Display for KitError {
                 write!(f, "`{buffer}` shares a line with a buffer that is cached differently")
             }
             Self::Undeclared(address) => write!(f, "no declared buffer holds address {address:#x}"),
+            Self::NotPlaced(at) => write!(f, "{at} uses an object that the test hasn't placed"),
+            Self::UnknownAddress(address) => {
+                write!(f, "the device was given {address:#x}, which is in no object that the test has placed")
+            }
+            Self::UnknownRegion(name) => write!(f, "the memory map has no region called `{name}`"),
+            Self::TooManyObjects(most) => {
+                write!(f, "a test can have only {most} objects, and as many rings: place an array as one")
+            }
+            Self::RingFormat => {
+                f.write_str("a ring needs descriptors with the words that its format names, which are at most 16")
+            }
             Self::IndexOutside => f.write_str("a load or store indexed past the end of its buffer"),
             Self::Overrun { bytes, remaining } => {
                 write!(f, "a transfer with {remaining} bytes left was asked to move {bytes}")

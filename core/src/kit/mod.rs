@@ -1,11 +1,13 @@
 //! A test kit for firmware: traffic budgets and DMA coherence checks, under `cargo test` or `defmt-test`.
 //!
-//! The code under test takes a [`Memory`](crate::memory::Memory), as any kernel does, and in production it gets
-//! [`Direct`](crate::memory::Direct) and plain slices.
+//! A driver that is written with the types of [`driver`](crate::driver) is tested as it is. Other code takes a
+//! [`Memory`](crate::memory::Memory), as any kernel does. In production that is [`Direct`](crate::memory::Direct), or for
+//! memory that DMA shares, [`Volatile`](crate::memory::Volatile).
 //!
 //! | to catch | storage | the code runs on | the outcome |
 //! | --- | --- | --- | --- |
 //! | a rise in cache traffic | [`TrafficRig`] | a [`Meter`] | [`Traffic`], held to a [`Budget`] |
+//! | a driver's faults of caching, ordering and placement | a [`DmaRig`], on a board | a `DriverTest`, with the feature `model` | a [`Report`] |
 //! | missing or misplaced cache maintenance | [`DmaRig`] | the [`Cpu`] and [`DmaPort`] of a [`DmaModel`] | a [`Report`] of [`Hazard`]s |
 //!
 //! A *rig* is the storage for a test. A new one is all zeros and comes from a `const fn`, so on a board it can be a
@@ -30,7 +32,7 @@ macro_rules! prints_as_display {
 }
 
 mod declared;
-mod dma;
+pub(crate) mod dma;
 mod error;
 mod extent;
 mod maintenance;
@@ -40,8 +42,10 @@ mod scb;
 mod traffic;
 
 pub use dma::{
-    Caching, Cpu, DmaModel, DmaPort, DmaRead, DmaRig, DmaWrite, Hazard, HazardKind, Operation, Report, Word,
+    Caching, Cpu, DmaModel, DmaPort, DmaRead, DmaRig, DmaWrite, Hazard, HazardKind, Operation, PolledWord, Report, Word,
 };
+#[cfg(feature = "model")]
+pub use dma::{Direction, DriverTest, Ring, RingFormat, RunningTest};
 pub use error::KitError;
 pub use extent::{Extent, Locate};
 pub use maintenance::CacheMaintenance;

@@ -1,6 +1,6 @@
 //! How each kind of memory reads and writes its kind of buffer.
 
-use super::{AccessKind, Addressed, Direct, Watcher};
+use super::{AccessKind, Addressed, Direct, Volatile, Watcher};
 use crate::buffer::{Handle, Placed, Readable, Span, Writable};
 
 // These go through pointers because `get_unchecked` adds an assumption to each access, which hinders vectorising.
@@ -17,6 +17,22 @@ impl<T: Copy> Writable<Direct, T> for [T] {
     unsafe fn write(&mut self, _: &mut Direct, offset: usize, value: T) {
         // SAFETY: the caller keeps `offset` inside the slice.
         unsafe { *self.as_mut_ptr().add(offset) = value }
+    }
+}
+
+impl<T: Copy> Readable<Volatile, T> for [T] {
+    #[inline(always)]
+    unsafe fn read(&self, _: &mut Volatile, offset: usize) -> T {
+        // SAFETY: the caller keeps `offset` inside the slice.
+        unsafe { self.as_ptr().add(offset).read_volatile() }
+    }
+}
+
+impl<T: Copy> Writable<Volatile, T> for [T] {
+    #[inline(always)]
+    unsafe fn write(&mut self, _: &mut Volatile, offset: usize, value: T) {
+        // SAFETY: the caller keeps `offset` inside the slice.
+        unsafe { self.as_mut_ptr().add(offset).write_volatile(value) }
     }
 }
 

@@ -6,6 +6,7 @@
 //! | memory | buffer | the data is |
 //! | --- | --- | --- |
 //! | [`Direct`] | a slice | in the slice, and an access costs what indexing does |
+//! | [`Volatile`] | a slice | in the slice, and no access is left out or merged |
 //! | a [`Watcher`], such as a [`Hierarchy`](crate::cache::Hierarchy) | a [`Placed`] slice | in the slice, and the memory is told each address |
 //! | an [`Addressed`] memory, such as a laboratory [`Run`](crate::lab::Run) | a [`Span`] | in the memory |
 //!
@@ -159,6 +160,22 @@ pub struct Direct;
 impl Memory for Direct {
     const OBSERVED: bool = false;
 }
+
+/// Plain slices, with every access volatile. This is the memory for a driver. With [`Direct`], the compiler may read a
+/// word that DMA changes only once, and a loop that polls it then never ends.
+///
+/// ```
+/// use tilewright_core::memory::{Memory, Volatile};
+///
+/// let mut descriptor = [0_u32; 4];
+/// Volatile.store(&mut &mut descriptor[..], 3, 1 << 31);
+/// assert_eq!(Volatile.load(&&descriptor[..], 3), 1 << 31);
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Volatile;
+
+impl Memory for Volatile {}
 
 /// A memory that is told of each access to a [`Placed`] slice.
 ///

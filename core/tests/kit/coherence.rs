@@ -41,7 +41,7 @@ fn maintenance_covers_each_line_that_holds_a_byte_of_its_extent() {
 #[test]
 fn an_invalidate_that_the_driver_rounds_up_still_loses_the_neighbour() {
     let found = hazards(|model, mut cpu| {
-        let (rx, state) = (model.buffer::<u8>("rx", SRAM, 20)?, model.buffer("state", SRAM + 24, 4)?);
+        let (rx, state) = (model.buffer::<u8>("rx", SRAM, 24)?, model.buffer("state", SRAM + 24, 8)?);
         fill(&mut cpu, state);
         cpu.invalidate(rx.extent().whole_lines(32));
         model.dma().write(rx.extent(), &[1_u8; 20])
@@ -99,6 +99,7 @@ fn a_ring_is_read_piece_by_piece_while_the_rest_is_in_flight() {
     let draining = |invalidate_each_piece: bool| {
         hazards(|model, mut cpu| {
             let ring = model.buffer::<u16>("ring", SRAM, 24)?;
+            model.buffer::<u8>("padding", SRAM + 48, 16)?;
             for lap in 1..=3 {
                 cpu.invalidate(ring.extent());
                 let mut transfer = model.dma().begin_write(ring.extent())?;

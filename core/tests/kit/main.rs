@@ -5,6 +5,7 @@ mod coherence;
 #[path = "../../examples/dma_hazards/driver.rs"]
 mod driver;
 mod drivers;
+mod handover;
 mod limits;
 #[path = "../../examples/dma_hazards/loopback.rs"]
 mod loopback;
@@ -12,6 +13,7 @@ mod memory_map;
 mod program;
 mod properties;
 mod search;
+mod shipped;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tilewright_core::kit::{CacheMaintenance, Caching, DmaRead, DmaRig, DmaWrite, Extent, Report};
+use tilewright_core::kit::{CacheMaintenance, Caching, DmaRead, DmaRig, DmaWrite, Extent, PolledWord, Report};
 use tilewright_core::memory::{Addressed, Span};
 
 pub const BYTES: usize = 8;
@@ -46,6 +46,10 @@ pub enum Step {
     End {
         transfer: usize,
     },
+    /// The line of this byte gets another caching.
+    SetCaching(usize, Caching),
+    /// As `BeginWrite` for one byte, which the CPU may load meanwhile.
+    BeginPolled(usize),
 }
 
 pub struct Run {
@@ -57,6 +61,8 @@ pub struct Run {
 enum Transfer<'m> {
     Read(DmaRead<'m>),
     Write(DmaWrite<'m>, u8),
+    /// It is `None` once it has been written.
+    Polled(Option<PolledWord<'m>>, usize, u8),
 }
 
 pub fn run(layout: &Layout, steps: &[Step], adversary: Option<u64>) -> Run {
@@ -99,6 +105,10 @@ fn run_on<const LINES: usize, const LINE_BYTES: usize>(
             Step::Maintain(Upkeep::Both, None) => cpu.clean_invalidate_all(),
             Step::BeginRead(bytes) => transfers.push(Transfer::Read(dma.begin_read(extent(bytes)).unwrap())),
             Step::BeginWrite(bytes) => transfers.push(Transfer::Write(dma.begin_write(extent(bytes)).unwrap(), value)),
+            Step::SetCaching(byte, caching) => cpu.set_caching(extent(&(*byte..byte + 1)), *caching),
+            Step::BeginPolled(byte) => {
+                transfers.push(Transfer::Polled(dma.begin_polled(extent(&(*byte..byte + 1))).ok(), *byte, value))
+            }
             Step::Move { transfer, bytes } => match transfers.get_mut(*transfer) {
                 Some(Transfer::Read(transfer)) => {
                     let expected = &latest[range(transfer.remaining().take(*bytes))];
@@ -111,11 +121,18 @@ fn run_on<const LINES: usize, const LINE_BYTES: usize>(
                     written.fill(*value);
                     transfer.write(written).unwrap();
                 }
+                Some(Transfer::Polled(word, byte, value)) => {
+                    if let Some(word) = word.take() {
+                        word.finish(*value).unwrap();
+                        latest[*byte] = *value;
+                    }
+                }
                 None => {}
             },
             Step::End { transfer } if *transfer < transfers.len() => match transfers.remove(*transfer) {
                 Transfer::Read(transfer) => transfer.end(),
                 Transfer::Write(transfer, _) => transfer.end(),
+                Transfer::Polled(word, ..) => word.into_iter().for_each(PolledWord::end),
             },
             Step::End { .. } => {}
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use tilewright_core::kit::{Caching, HazardKind, Report};
+use tilewright_core::kit::{Caching, DmaRig, Extent, HazardKind, Report};
 
 use crate::program::{BYTES, Layout, NAMES, Step, Upkeep, run};
 use crate::search::{Fault, Faults, Search, Speculation};
@@ -134,29 +134,22 @@ proptest! {
     }
 }
 
-/// A receive buffer and its neighbour on one line.
-#[test]
-fn the_report_is_what_the_search_finds_in_every_program_of_five_steps() {
-    fn extend(layout: &Layout, search: &Search, steps: &mut Vec<Step>, kinds: &mut HashSet<HazardKind>) {
-        let alphabet = [
-            Step::Load(0),
-            Step::Load(1),
-            Step::Store(0),
-            Step::Store(1),
-            Step::Maintain(Upkeep::Clean, Some(0..1)),
-            Step::Maintain(Upkeep::Invalidate, Some(0..1)),
-            Step::Maintain(Upkeep::Both, Some(0..1)),
-            Step::BeginRead(0..1),
-            Step::BeginWrite(0..1),
-            Step::Move { transfer: 0, bytes: 1 },
-            Step::End { transfer: 0 },
-        ];
+/// Checks every program of five steps from `alphabet`, on a receive buffer and its neighbour in one line. Returns the kinds
+/// of hazard that it has met.
+fn check_every_program(alphabet: &[Step]) -> HashSet<HazardKind> {
+    fn extend(
+        layout: &Layout,
+        alphabet: &[Step],
+        search: &Search,
+        steps: &mut Vec<Step>,
+        kinds: &mut HashSet<HazardKind>,
+    ) {
         for step in alphabet {
-            steps.push(step);
+            steps.push(step.clone());
             let (after, report) = check_last(layout, search, steps);
             kinds.extend(report.hazards().iter().map(|hazard| hazard.kind));
             if let Some(after) = after.filter(|_| steps.len() < 5) {
-                extend(layout, &after, steps, kinds);
+                extend(layout, alphabet, &after, steps, kinds);
             }
             steps.pop();
         }
@@ -164,6 +157,66 @@ fn the_report_is_what_the_search_finds_in_every_program_of_five_steps() {
 
     let buffers = [(0..1, Caching::WriteBack), (1..2, Caching::WriteBack), (2..BYTES, Caching::Uncached)];
     let (layout, mut kinds) = (Layout { line_bytes: 2, buffers }, HashSet::new());
-    extend(&layout, &Search::new(&layout, Speculation::Allowed), &mut Vec::new(), &mut kinds);
+    extend(&layout, alphabet, &Search::new(&layout, Speculation::Allowed), &mut Vec::new(), &mut kinds);
+    kinds
+}
+
+const COMMON_STEPS: [Step; 7] = [
+    Step::Load(0),
+    Step::Store(0),
+    Step::Store(1),
+    Step::Maintain(Upkeep::Clean, Some(0..1)),
+    Step::Maintain(Upkeep::Invalidate, Some(0..1)),
+    Step::Maintain(Upkeep::Both, Some(0..1)),
+    Step::Move { transfer: 0, bytes: 1 },
+];
+
+#[test]
+fn the_report_is_what_the_search_finds_in_every_program_of_five_steps() {
+    let own = [Step::Load(1), Step::BeginRead(0..1), Step::BeginWrite(0..1), Step::End { transfer: 0 }];
+    let kinds = check_every_program(&[&COMMON_STEPS[..], &own].concat());
     assert_eq!(kinds.len(), 6, "not every kind of hazard was met: {kinds:?}");
+}
+
+#[test]
+fn the_same_with_a_polled_word() {
+    let kinds = check_every_program(
+        &[&COMMON_STEPS[..], &[Step::Load(1), Step::BeginPolled(0), Step::End { transfer: 0 }]].concat(),
+    );
+    assert!(kinds.is_superset(&[HazardKind::EvictionOverwrite, HazardKind::StaleRead].into()), "{kinds:?}");
+}
+
+#[test]
+fn the_same_with_caching_that_changes() {
+    let changes =
+        [Caching::WriteBack, Caching::WriteThrough, Caching::Uncached].map(|caching| Step::SetCaching(0, caching));
+    let kinds = check_every_program(&[&COMMON_STEPS[..], &[Step::BeginWrite(0..1)], &changes].concat());
+    assert!(kinds.is_superset(&[HazardKind::MissingClean, HazardKind::StaleRead].into()), "{kinds:?}");
+}
+
+/// An invalidate is flagged exactly if some byte that wasn't declared would have lost a store, had it been.
+#[test]
+fn an_undeclared_neighbour_is_flagged_wherever_a_declared_one_could_be_hurt() {
+    let ranges = || (0..BYTES).flat_map(|start| (start + 1..=BYTES).map(move |end| start..end));
+    for (buffer, named) in ranges().flat_map(|buffer| ranges().map(move |named| (buffer.clone(), named))) {
+        for caching in [Caching::WriteBack, Caching::WriteThrough, Caching::Uncached] {
+            let buffers = [0..buffer.start, buffer.clone(), buffer.end..BYTES].map(|bytes| (bytes, caching));
+            let layout = Layout { line_bytes: 4, buffers };
+            let is_hurt = |neighbour: usize| {
+                let mut search = Search::new(&layout, Speculation::Allowed);
+                search.step(&Step::Store(neighbour));
+                !(&search.step(&Step::Maintain(Upkeep::Invalidate, Some(named.clone()))) | &search.losses()).is_empty()
+            };
+            let mut rig = DmaRig::<2, 1, 4>::new();
+            let model = rig.start();
+            model.buffer_in::<u8>(caching, "buffer", buffer.start, buffer.len()).unwrap();
+            model.cpu().invalidate(Extent::new(named.start, named.len()));
+            let is_hurt = (0..BYTES).filter(|byte| !buffer.contains(byte)).any(is_hurt);
+            assert_eq!(
+                !model.report().hazards().is_empty() || (caching == Caching::WriteBack && !model.report().passed()),
+                is_hurt,
+                "{buffer:?} {named:?} {caching:?}"
+            );
+        }
+    }
 }

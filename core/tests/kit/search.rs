@@ -44,6 +44,7 @@ struct World {
 struct Transfer {
     bytes: Range<usize>,
     writes: Option<u8>,
+    is_polled: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,6 +56,7 @@ pub enum Speculation {
 #[derive(Clone)]
 pub struct Search<'a> {
     layout: &'a Layout,
+    cachings: [Caching; BYTES],
     speculation: Speculation,
     worlds: Vec<World>,
     /// What each byte would hold if there were no cache.
@@ -69,6 +71,7 @@ impl<'a> Search<'a> {
     pub fn new(layout: &'a Layout, speculation: Speculation) -> Self {
         let mut search = Self {
             layout,
+            cachings: std::array::from_fn(|byte| layout.buffers[layout.owner(byte)].1),
             speculation,
             worlds: vec![World::default()],
             truth: [0; BYTES],
@@ -96,10 +99,21 @@ impl<'a> Search<'a> {
                 self.in_each_world(|search, world| search.store(world, *byte));
             }
             Step::Maintain(upkeep, bytes) => self.in_each_world(|search, world| search.maintain(world, *upkeep, bytes)),
-            Step::BeginRead(bytes) => self.transfers.push(Transfer { bytes: bytes.clone(), writes: None }),
+            Step::BeginRead(bytes) => {
+                self.transfers.push(Transfer { bytes: bytes.clone(), writes: None, is_polled: false })
+            }
             Step::BeginWrite(bytes) => {
-                self.transfers.push(Transfer { bytes: bytes.clone(), writes: Some(value) });
+                self.transfers.push(Transfer { bytes: bytes.clone(), writes: Some(value), is_polled: false });
                 self.ever_received.push(bytes.clone());
+            }
+            Step::BeginPolled(byte) => {
+                self.transfers.push(Transfer { bytes: *byte..byte + 1, writes: Some(value), is_polled: true });
+                self.ever_received.push(*byte..byte + 1);
+            }
+            Step::SetCaching(byte, caching) => {
+                let line = byte / self.layout.line_bytes;
+                self.in_each_world(|search, world| search.set_caching(world, line, *caching));
+                self.line(line).for_each(|byte| self.cachings[byte] = *caching);
             }
             Step::Move { transfer, bytes } => self.announce(*transfer, *bytes),
             Step::End { transfer } if *transfer < self.transfers.len() => {
@@ -124,12 +138,14 @@ impl<'a> Search<'a> {
     fn races(&self, step: &Step) -> Faults {
         let (bytes, writes) = match step {
             Step::Load(byte) => (*byte..byte + 1, false),
-            Step::Store(byte) => (*byte..byte + 1, true),
+            Step::Store(byte) | Step::BeginPolled(byte) => (*byte..byte + 1, true),
             Step::BeginRead(bytes) => (bytes.clone(), false),
             Step::BeginWrite(bytes) => (bytes.clone(), true),
             _ => return Faults::new(),
         };
-        let rivals = self.transfers.iter().filter(|transfer| writes || transfer.writes.is_some());
+        let may_poll = |transfer: &Transfer| transfer.is_polled && matches!(step, Step::Load(_));
+        let rivals =
+            self.transfers.iter().filter(|transfer| (writes || transfer.writes.is_some()) && !may_poll(transfer));
         let contested = rivals.flat_map(|transfer| transfer.bytes.clone()).filter(|byte| bytes.contains(byte));
         contested.map(|byte| (Fault::Race, byte)).collect()
     }
@@ -187,11 +203,13 @@ impl<'a> Search<'a> {
         let line = byte / self.layout.line_bytes;
         self.fill(world, line);
         let (value, fault) = match world.frames[line] {
+            _ if self.caching(byte) == Caching::Uncached => (world.memory[byte], Fault::NotInMemory),
             Frame::Empty => (world.memory[byte], Fault::NotInMemory),
             Frame::Clean => (world.copy[byte], Fault::StaleCopy),
             Frame::Dirty => (world.copy[byte], Fault::Clobbered),
         };
-        if value != self.truth[byte] {
+        // A poll may find the value that is on its way.
+        if value != self.truth[byte] && Some(value) != self.incoming(byte) {
             self.faults.insert((world.destroyed_by[byte].unwrap_or(fault), byte));
         }
     }
@@ -204,7 +222,7 @@ impl<'a> Search<'a> {
         } else {
             world.memory[byte] = self.truth[byte];
         }
-        if world.frames[line] != Frame::Empty {
+        if world.frames[line] != Frame::Empty && self.caching(byte) != Caching::Uncached {
             world.copy[byte] = self.truth[byte];
         }
         world.destroyed_by[byte] = None;
@@ -227,6 +245,17 @@ impl<'a> Search<'a> {
             if upkeep != Upkeep::Clean {
                 self.drop_line(world, line);
             }
+        }
+    }
+
+    /// Only write-back memory has a place for what is dirty.
+    fn set_caching(&mut self, world: &mut World, line: usize, caching: Caching) {
+        if world.frames[line] == Frame::Dirty && caching != Caching::WriteBack {
+            let unsaved =
+                |&byte: &usize| world.copy[byte] == self.truth[byte] && world.memory[byte] != self.truth[byte];
+            let faults = Vec::from_iter(self.line(line).filter(unsaved).map(|byte| (Fault::NotInMemory, byte)));
+            self.faults.extend(faults);
+            self.write_back(world, line);
         }
     }
 
@@ -267,7 +296,7 @@ impl<'a> Search<'a> {
     }
 
     fn caching(&self, byte: usize) -> Caching {
-        self.layout.buffers[self.layout.owner(byte)].1
+        self.cachings[byte]
     }
 }
 

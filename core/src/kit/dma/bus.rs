@@ -2,15 +2,15 @@
 
 use core::cell::RefCell;
 
-use super::checker::{Checker, Flow};
+use super::checker::{Barrier, Checker, Flow, Site, Start};
 use super::hardware::Hardware;
-use super::map::Map;
+use super::map::{Attributes, Map};
 use super::{Caching, Report};
 use crate::cache::Maintenance;
 use crate::kit::declared::declare;
 use crate::kit::{Extent, KitError};
 
-const EVERYTHING: Extent = Extent::new(0, usize::MAX);
+pub(super) const EVERYTHING: Extent = Extent::new(0, usize::MAX);
 
 pub(super) struct SystemBus<'r> {
     pub map: Map<'r>,
@@ -19,9 +19,9 @@ pub(super) struct SystemBus<'r> {
 }
 
 impl SystemBus<'_> {
-    pub fn declare(&mut self, name: &'static str, extent: Extent, caching: Caching) -> Result<(), KitError> {
+    pub fn declare(&mut self, name: &'static str, extent: Extent, attributes: Attributes) -> Result<(), KitError> {
         declare(self.checker.buffers, name, extent)?;
-        if let Err(error) = self.map.add(name, extent, caching) {
+        if let Err(error) = self.map.add(name, extent, attributes) {
             self.checker.buffers.pop();
             return Err(error);
         }
@@ -35,6 +35,19 @@ impl SystemBus<'_> {
         report
     }
 
+    /// Checks that an invalidate covers only what the test has declared.
+    fn check_neighbours(&mut self, named: Extent) {
+        let overshoots = self.map.missing_lines(named) > 0;
+        for piece in self.map.pieces(named) {
+            if self.checker.has_undeclared_neighbour(&piece) || (overshoots && piece.caching == Caching::WriteBack) {
+                self.checker.flag_neighbour(&piece);
+            }
+        }
+        if overshoots && self.map.pieces(named).next().is_none() {
+            self.fail(KitError::Undeclared(named.address));
+        }
+    }
+
     /// Whether every byte of `extent` is declared. A load or a store can't return an error, so the report records it.
     fn admits(&mut self, extent: Extent) -> bool {
         self.checker.require_declared(extent, self.map.pieces(extent)).map_err(|error| self.fail(error)).is_ok()
@@ -45,18 +58,44 @@ impl SystemBus<'_> {
 pub(super) type SharedBus<'m> = &'m RefCell<dyn Bus + 'm>;
 
 pub(super) trait Bus {
+    /// Says where in the source the operations that follow are.
+    fn enter(&mut self, at: Site);
+    fn barrier(&mut self, barrier: Barrier);
+    fn set_caching(&mut self, extent: Extent, caching: Caching);
+    fn allow_polling(&mut self, extent: Extent);
     fn load(&mut self, address: usize, into: &mut [u8]);
     fn store(&mut self, address: usize, bytes: &[u8]);
     /// `None` is the whole cache.
     fn maintain(&mut self, operation: Maintenance, extent: Option<Extent>);
     fn fail(&mut self, error: KitError);
-    fn begin(&mut self, extent: Extent, flow: Flow) -> Result<(), KitError>;
+    fn begin(&mut self, extent: Extent, flow: Flow, start: Start) -> Result<(), KitError>;
     fn dma_read(&mut self, address: usize, into: &mut [u8]);
     fn dma_write(&mut self, address: usize, bytes: &[u8]);
     fn release(&mut self, extent: Extent, flow: Flow);
 }
 
 impl Bus for SystemBus<'_> {
+    fn enter(&mut self, at: Site) {
+        self.checker.at = at;
+    }
+
+    fn barrier(&mut self, barrier: Barrier) {
+        self.map.pieces(EVERYTHING).for_each(|piece| self.checker.settle(&piece, barrier));
+    }
+
+    fn set_caching(&mut self, extent: Extent, caching: Caching) {
+        let caching = Attributes::cached(caching).caching;
+        for piece in self.map.pieces(extent) {
+            self.checker.set_caching(&piece, caching);
+            self.hardware.set_caching(&piece, caching);
+        }
+        self.map.set_caching(extent, caching);
+    }
+
+    fn allow_polling(&mut self, extent: Extent) {
+        self.map.pieces(extent).for_each(|piece| self.checker.allow_polling(&piece));
+    }
+
     fn load(&mut self, address: usize, into: &mut [u8]) {
         let (extent, mut into) = (Extent::new(address, into.len()), into.iter_mut());
         if self.admits(extent) {
@@ -78,6 +117,10 @@ impl Bus for SystemBus<'_> {
     }
 
     fn maintain(&mut self, operation: Maintenance, extent: Option<Extent>) {
+        self.barrier(Barrier::FULL);
+        if let Some(named) = extent.filter(|_| operation == Maintenance::Invalidate) {
+            self.check_neighbours(named);
+        }
         for piece in self.map.pieces(extent.unwrap_or(EVERYTHING)) {
             self.checker.maintain(&piece, operation, extent);
             self.hardware.maintain(&piece, operation);
@@ -88,15 +131,18 @@ impl Bus for SystemBus<'_> {
         self.checker.found.fail(error);
     }
 
-    fn begin(&mut self, extent: Extent, flow: Flow) -> Result<(), KitError> {
+    fn begin(&mut self, extent: Extent, flow: Flow, start: Start) -> Result<(), KitError> {
         self.checker.require_declared(extent, self.map.pieces(extent))?;
         self.map.pieces(extent).try_for_each(|piece| self.checker.require_room(&piece, flow))?;
         if flow == Flow::ToMemory {
             self.checker.mark_receivers(extent);
         }
         for piece in self.map.pieces(extent) {
-            self.checker.begin(&piece, flow);
-            self.hardware.begin(&piece, flow);
+            self.checker.begin(&piece, flow, start);
+            // A device reads the rest of a descriptor only once that line has reached memory.
+            if start != (Start::HandOver { line_index: piece.line_index }) {
+                self.hardware.begin(&piece, flow);
+            }
         }
         Ok(())
     }

@@ -3,6 +3,8 @@
 //! A cacheable line may be present or absent at any moment, so presence is not tracked. What is tracked is the worst
 //! that may be true of each byte, and only a store, a transfer or maintenance changes that.
 
+use core::panic::Location;
+
 use heapless::VecView;
 
 use super::map::Piece;
@@ -52,16 +54,58 @@ pub(super) enum Flow {
     ToMemory,
 }
 
+/// What starts a transfer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    /// A write to a register. The model doesn't see that, so it takes it to come after all earlier stores.
+    Register,
+    /// The store of a word in this line, which hands a descriptor to a device.
+    HandOver { line_index: usize },
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct ByteState {
     newest: Newest,
     /// The transfers in flight that have yet to read it, and to write it.
     readers: u8,
     writers: u8,
+    ordering: Ordering,
+    /// Whether it says who owns a descriptor, so that the CPU may poll it while the device may write it.
+    is_polled: bool,
+}
+
+/// What a byte's last access may still be overtaken by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ordering {
+    /// Nothing has written it yet.
+    Untouched,
+    Settled,
+    /// The CPU has stored it since the last barrier.
+    Stored,
+    /// A ring's device has written it, and the CPU has yet to read a status that says so.
+    #[cfg_attr(not(feature = "model"), expect(dead_code))]
+    Delivered,
+    /// The CPU has read such a status, with no barrier since.
+    Announced,
+}
+
+/// A place in the source, if it is known.
+pub(super) type Site = Option<&'static Location<'static>>;
+
+/// Which accesses a barrier keeps in order.
+#[derive(Clone, Copy)]
+pub(super) struct Barrier {
+    pub after_stores: bool,
+    pub after_loads: bool,
+}
+
+impl Barrier {
+    pub const FULL: Self = Self { after_stores: true, after_loads: true };
 }
 
 impl ByteState {
-    pub const UNDECLARED: Self = Self { newest: Newest::Undeclared, readers: 0, writers: 0 };
+    pub const UNDECLARED: Self =
+        Self { newest: Newest::Undeclared, readers: 0, writers: 0, ordering: Ordering::Untouched, is_polled: false };
 
     fn transfers(&mut self, flow: Flow) -> &mut u8 {
         match flow {
@@ -77,13 +121,40 @@ impl ByteState {
 
 /// The last thing that the CPU did to a line.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum LineState {
+enum LineState {
     /// It may be cached, but is not dirty.
     Clean,
     /// It may be dirty.
     Dirty,
     /// It was invalidated and not accessed since.
     Invalidated,
+}
+
+/// What is known of one line.
+#[derive(Clone, Copy)]
+pub(super) struct LineRecord {
+    state: LineState,
+    /// Whether a copy may remain from a time when the line was cacheable.
+    lingers: bool,
+    /// Whether any of its bytes awaits a barrier.
+    is_unsettled: bool,
+    /// The last two stores, the start of the last transfer, and the last operation that lost some of its data.
+    stored_at: Site,
+    earlier_store_at: Site,
+    begun_at: Site,
+    lost_at: Site,
+}
+
+impl LineRecord {
+    pub const UNUSED: Self = Self {
+        state: LineState::Clean,
+        lingers: false,
+        is_unsettled: false,
+        stored_at: None,
+        earlier_store_at: None,
+        begun_at: None,
+        lost_at: None,
+    };
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -97,20 +168,23 @@ pub(super) enum Role {
 pub(super) struct Checker<'r> {
     pub buffers: &'r mut VecView<Declared<Role>>,
     pub found: Report,
-    lines: &'r mut [LineState],
+    /// The operation that is being checked, and the last load of a status that a device had written.
+    pub at: Site,
+    announced_at: Site,
+    lines: &'r mut [LineRecord],
     bytes: &'r mut [ByteState],
 }
 
 impl<'r> Checker<'r> {
     pub fn new(
         buffers: &'r mut VecView<Declared<Role>>,
-        lines: &'r mut [LineState],
+        lines: &'r mut [LineRecord],
         bytes: &'r mut [ByteState],
     ) -> Self {
         buffers.clear();
-        lines.fill(LineState::Clean);
+        lines.fill(LineRecord::UNUSED);
         bytes.fill(ByteState::UNDECLARED);
-        Self { buffers, found: Report::new(), lines, bytes }
+        Self { buffers, found: Report::new(), at: None, announced_at: None, lines, bytes }
     }
 
     pub fn declare(&mut self, piece: &Piece) {
@@ -139,10 +213,14 @@ impl<'r> Checker<'r> {
         for cell in piece.cells.clone() {
             let byte = self.bytes[cell];
             match byte.newest {
-                _ if byte.writers > 0 => self.flag(piece, cell, HazardKind::Race, Operation::Load),
+                _ if byte.writers > 0 && !byte.is_polled => self.flag(piece, cell, HazardKind::Race, Operation::Load),
+                _ if byte.newest.is_behind_copy() && piece.caching == Caching::Uncached => {
+                    self.flag_early_load(piece, cell)
+                }
                 Newest::BehindOldCopy => self.flag(piece, cell, HazardKind::StaleRead, Operation::Load),
                 Newest::BehindSpeculation => self.flag(piece, cell, HazardKind::SpeculativeFill, Operation::Load),
-                _ => self.flag_loss(piece, cell),
+                Newest::Discarded | Newest::Overwritten => self.flag_loss(piece, cell),
+                _ => self.flag_early_load(piece, cell),
             }
         }
         self.replace_line_state(piece, LineState::Invalidated, LineState::Clean);
@@ -154,9 +232,16 @@ impl<'r> Checker<'r> {
             if self.bytes[cell].in_flight() {
                 self.flag(piece, cell, HazardKind::Race, Operation::Store);
             }
-            self.bytes[cell].newest = if write_back { Newest::InCache } else { Newest::Everywhere };
+            self.bytes[cell].ordering = Ordering::Stored;
+            self.bytes[cell].newest = match piece.caching {
+                Caching::WriteBack => Newest::InCache,
+                Caching::Uncached if self.lines[piece.line_index].lingers => Newest::BehindOldCopy,
+                _ => Newest::Everywhere,
+            };
         }
-        self.lines[piece.line_index] = if write_back { LineState::Dirty } else { LineState::Clean };
+        let line = &mut self.lines[piece.line_index];
+        (line.earlier_store_at, line.stored_at) = (line.stored_at, self.at);
+        (line.state, line.is_unsettled) = (if write_back { LineState::Dirty } else { LineState::Clean }, true);
         if !write_back {
             return;
         }
@@ -166,7 +251,7 @@ impl<'r> Checker<'r> {
             if byte.writers > 0 {
                 self.flag(piece, cell, HazardKind::EvictionOverwrite, Operation::Store);
             } else if byte.newest.is_behind_copy() {
-                self.bytes[cell].newest = Newest::Overwritten;
+                (self.bytes[cell].newest, self.lines[piece.line_index].lost_at) = (Newest::Overwritten, self.at);
                 if byte.readers > 0 {
                     self.flag_loss(piece, cell);
                 }
@@ -186,12 +271,16 @@ impl<'r> Checker<'r> {
         }
         match operation {
             Maintenance::Clean => self.replace_line_state(piece, LineState::Dirty, LineState::Clean),
-            _ => self.lines[piece.line_index] = LineState::Invalidated,
+            _ => {
+                let line = &mut self.lines[piece.line_index];
+                (line.state, line.lingers) = (LineState::Invalidated, false);
+            }
         }
     }
 
     /// Dropping dirty data of the buffer that is being invalidated may be intended. Dropping a neighbour's never is.
     fn discard(&mut self, piece: &Piece, cell: usize, named: Option<Extent>) -> Newest {
+        self.lines[piece.line_index].lost_at = self.at;
         let owner = self.owner(piece.address(cell));
         let operation = match named {
             Some(named) if owner.is_some_and(|owner| owner.extent.overlaps(named)) => return Newest::Discarded,
@@ -203,13 +292,17 @@ impl<'r> Checker<'r> {
     }
 
     /// Starts a transfer, which from now on may move any of these bytes at any moment.
-    pub fn begin(&mut self, piece: &Piece, flow: Flow) {
-        let dirty = self.lines[piece.line_index] == LineState::Dirty;
+    pub fn begin(&mut self, piece: &Piece, flow: Flow, start: Start) {
+        // What lies in the line of the word that hands a descriptor over reaches memory when that word does.
+        let goes_along = start == Start::HandOver { line_index: piece.line_index };
+        let dirty = self.lines[piece.line_index].state == LineState::Dirty && !goes_along;
+        let operation = if flow == Flow::FromMemory { Operation::DmaRead } else { Operation::DmaWrite };
         for cell in piece.cells.clone() {
             let byte = self.bytes[cell];
             match flow {
+                _ if piece.is_beyond_dma => self.flag(piece, cell, HazardKind::Unreachable, operation),
                 Flow::FromMemory if byte.writers > 0 => self.flag(piece, cell, HazardKind::Race, Operation::DmaRead),
-                Flow::FromMemory if byte.newest == Newest::InCache => {
+                Flow::FromMemory if byte.newest == Newest::InCache && !goes_along => {
                     self.flag(piece, cell, HazardKind::MissingClean, Operation::DmaRead);
                 }
                 Flow::FromMemory => self.flag_loss(piece, cell),
@@ -217,8 +310,13 @@ impl<'r> Checker<'r> {
                 Flow::ToMemory if dirty => self.flag(piece, cell, HazardKind::EvictionOverwrite, Operation::DmaWrite),
                 Flow::ToMemory => {}
             }
+            if start != Start::Register && byte.ordering == Ordering::Stored && !dirty {
+                self.flag(piece, cell, HazardKind::MissingBarrier, operation);
+            }
+            self.bytes[cell].is_polled = false;
             *self.bytes[cell].transfers(flow) += 1;
         }
+        self.lines[piece.line_index].begun_at = self.at;
     }
 
     pub fn mark_receivers(&mut self, extent: Extent) {
@@ -228,17 +326,74 @@ impl<'r> Checker<'r> {
 
     /// Records that DMA has written these bytes, now or at any time since the transfer began.
     pub fn written(&mut self, piece: &Piece) {
-        let newest = match (piece.caching, self.lines[piece.line_index]) {
-            (Caching::Uncached, _) => Newest::Everywhere,
-            (_, LineState::Invalidated) => Newest::BehindSpeculation,
+        let newest = self.after_dma(piece);
+        self.bytes[piece.cells.clone()]
+            .iter_mut()
+            .for_each(|byte| (byte.newest, byte.ordering) = (newest, Ordering::Settled));
+    }
+
+    /// Where the newest value of a byte of this line is, once DMA has written it.
+    fn after_dma(&self, piece: &Piece) -> Newest {
+        match self.lines[piece.line_index] {
+            LineRecord { lingers: false, .. } if piece.caching == Caching::Uncached => Newest::Everywhere,
+            LineRecord { state: LineState::Invalidated, .. } => Newest::BehindSpeculation,
             _ => Newest::BehindOldCopy,
-        };
-        self.bytes[piece.cells.clone()].iter_mut().for_each(|byte| byte.newest = newest);
+        }
+    }
+
+    /// Lets the CPU load these bytes while DMA may write them.
+    pub fn allow_polling(&mut self, piece: &Piece) {
+        self.bytes[piece.cells.clone()].iter_mut().for_each(|byte| byte.is_polled = true);
+    }
+
+    pub fn settle(&mut self, piece: &Piece, barrier: Barrier) {
+        if !self.lines[piece.line_index].is_unsettled {
+            return;
+        }
+        for byte in &mut self.bytes[piece.line_cells.clone()] {
+            if (byte.ordering == Ordering::Stored && barrier.after_stores)
+                || (byte.ordering == Ordering::Announced && barrier.after_loads)
+            {
+                byte.ordering = Ordering::Settled;
+            }
+        }
+        self.lines[piece.line_index].is_unsettled = !(barrier.after_stores && barrier.after_loads);
+    }
+
+    /// Checks the line before its caching changes to `caching`.
+    pub fn set_caching(&mut self, piece: &Piece, caching: Caching) {
+        for cell in piece.line_cells.clone() {
+            if self.bytes[cell].newest == Newest::InCache && caching != Caching::WriteBack {
+                self.flag(piece, cell, HazardKind::MissingClean, Operation::SetCaching);
+                self.bytes[cell].newest = Newest::Everywhere;
+            }
+        }
+        if caching != Caching::WriteBack {
+            self.replace_line_state(piece, LineState::Dirty, LineState::Clean);
+        }
+        self.lines[piece.line_index].lingers |= piece.caching.is_cached();
+    }
+
+    /// Whether an invalidate of this line could drop data that no buffer holds.
+    pub fn has_undeclared_neighbour(&self, piece: &Piece) -> bool {
+        piece.caching == Caching::WriteBack
+            && self.bytes[piece.line_cells.clone()].iter().any(|byte| byte.newest == Newest::Undeclared)
+    }
+
+    /// Blames the bytes of `piece` for what an invalidate does to their neighbours.
+    pub fn flag_neighbour(&mut self, piece: &Piece) {
+        let declared =
+            |cells: &core::ops::Range<usize>| cells.clone().any(|cell| self.bytes[cell].newest != Newest::Undeclared);
+        for cell in if declared(&piece.cells) { piece.cells.clone() } else { piece.line_cells.clone() } {
+            self.flag(piece, cell, HazardKind::UndeclaredNeighbour, Operation::Invalidate);
+        }
     }
 
     /// A transfer is done with these bytes.
     pub fn release(&mut self, piece: &Piece, flow: Flow) {
-        self.bytes[piece.cells.clone()].iter_mut().for_each(|byte| *byte.transfers(flow) -= 1);
+        self.bytes[piece.cells.clone()]
+            .iter_mut()
+            .for_each(|byte| *byte.transfers(flow) = byte.transfers(flow).saturating_sub(1));
     }
 
     /// Adds the losses that nothing has read yet.
@@ -248,14 +403,14 @@ impl<'r> Checker<'r> {
             let Some((kind, operation)) = byte.newest.loss().filter(|_| byte.writers == 0) else { continue };
             let Some(owner) = self.owner(address) else { continue };
             if !(byte.newest == Newest::Discarded && owner.state == Role::Receiver) {
-                report.add(owner.hazard(address, kind, operation));
+                report.add(self.hazard(owner, piece, cell, kind, operation, self.lines[piece.line_index].lost_at));
             }
         }
     }
 
     fn replace_line_state(&mut self, piece: &Piece, old: LineState, new: LineState) {
-        if self.lines[piece.line_index] == old {
-            self.lines[piece.line_index] = new;
+        if self.lines[piece.line_index].state == old {
+            self.lines[piece.line_index].state = new;
         }
     }
 
@@ -265,21 +420,126 @@ impl<'r> Checker<'r> {
 
     fn flag_loss(&mut self, piece: &Piece, cell: usize) {
         if let Some((kind, operation)) = self.bytes[cell].newest.loss() {
-            self.flag(piece, cell, kind, operation);
+            self.flag_at(piece, cell, kind, operation, self.lines[piece.line_index].lost_at);
+        }
+    }
+
+    fn flag_early_load(&mut self, piece: &Piece, cell: usize) {
+        if self.bytes[cell].ordering == Ordering::Announced {
+            self.flag(piece, cell, HazardKind::MissingBarrier, Operation::Load);
         }
     }
 
     fn flag(&mut self, piece: &Piece, cell: usize, kind: HazardKind, operation: Operation) {
-        let address = piece.address(cell);
-        if let Some(hazard) = self.owner(address).map(|owner| owner.hazard(address, kind, operation)) {
+        self.flag_at(piece, cell, kind, operation, self.at);
+    }
+
+    fn flag_at(&mut self, piece: &Piece, cell: usize, kind: HazardKind, operation: Operation, at: Site) {
+        if let Some(hazard) =
+            self.owner(piece.address(cell)).map(|owner| self.hazard(owner, piece, cell, kind, operation, at))
+        {
             self.found.add(hazard);
         }
     }
+
+    fn hazard(
+        &self,
+        owner: &Declared<Role>,
+        piece: &Piece,
+        cell: usize,
+        kind: HazardKind,
+        operation: Operation,
+        at: Site,
+    ) -> Hazard {
+        let (line, offset) = (&self.lines[piece.line_index], piece.address(cell) - owner.extent.address);
+        let after = match (kind, operation) {
+            (HazardKind::UndeclaredNeighbour | HazardKind::Unreachable, _) => None,
+            (HazardKind::MissingBarrier, Operation::Load) => self.announced_at,
+            (HazardKind::Race | HazardKind::StaleRead | HazardKind::SpeculativeFill, _) => line.begun_at,
+            (HazardKind::EvictionOverwrite, Operation::Store) => line.begun_at,
+            _ if line.stored_at == at => line.earlier_store_at,
+            _ => line.stored_at,
+        };
+        Hazard { kind, buffer: owner.name, offset, end: offset + 1, operation, at, after }
+    }
 }
 
-impl Declared<Role> {
-    fn hazard(&self, address: usize, kind: HazardKind, operation: Operation) -> Hazard {
-        let offset = address - self.extent.address;
-        Hazard { kind, buffer: self.name, offset, end: offset + 1, operation }
+/// The rules for descriptors, which change hands through a word in memory.
+#[cfg(feature = "model")]
+impl Checker<'_> {
+    pub fn is_untouched(&self, piece: &Piece) -> bool {
+        self.bytes[piece.cells.clone()].iter().all(|byte| byte.ordering == Ordering::Untouched)
+    }
+
+    /// Whether a device may write the first of these bytes.
+    pub fn is_awaited(&self, piece: &Piece) -> bool {
+        self.bytes[piece.cells.start].writers > 0
+    }
+
+    /// Starts the transfer that will write an ownership word, which the CPU has just stored.
+    pub fn hand_over(&mut self, word: &Piece) {
+        // A store that is still on its way would dirty the line again, after the device has seen the word.
+        let others =
+            word.line_cells.clone().filter(|cell| word.caching == Caching::WriteBack && !word.cells.contains(cell));
+        for cell in others {
+            if self.bytes[cell].ordering == Ordering::Stored {
+                self.flag(word, cell, HazardKind::MissingBarrier, Operation::DmaRead);
+            }
+        }
+        for cell in word.cells.clone() {
+            if word.is_beyond_dma {
+                self.flag(word, cell, HazardKind::Unreachable, Operation::DmaRead);
+            }
+            self.bytes[cell].is_polled = true;
+            self.bytes[cell].writers = self.bytes[cell].writers.max(1);
+        }
+        self.lines[word.line_index].begun_at = self.at;
+    }
+
+    /// Checks that a device which looks at an ownership word now finds what the CPU stored.
+    pub fn require_visible(&mut self, word: &Piece, operation: Operation) {
+        for cell in word.cells.clone() {
+            match self.bytes[cell] {
+                ByteState { newest: Newest::InCache, .. } => self.flag(word, cell, HazardKind::MissingClean, operation),
+                ByteState { ordering: Ordering::Stored, .. } if operation == Operation::Doorbell => {
+                    self.flag(word, cell, HazardKind::MissingBarrier, operation);
+                }
+                _ => self.flag_loss(word, cell),
+            }
+        }
+    }
+
+    /// Records that the CPU can learn only from a status that these bytes have been written.
+    pub fn deliver(&mut self, piece: &Piece) {
+        self.bytes[piece.cells.clone()].iter_mut().for_each(|byte| byte.ordering = Ordering::Delivered);
+    }
+
+    /// Whether the CPU, by loading these bytes, reads a status that is new to it.
+    pub fn takes_status(&mut self, piece: &Piece) -> bool {
+        let statuses = self.bytes[piece.cells.clone()]
+            .iter_mut()
+            .filter(|byte| byte.is_polled && byte.ordering == Ordering::Delivered);
+        let is_new = statuses.map(|byte| byte.ordering = Ordering::Settled).count() > 0;
+        if is_new {
+            self.announced_at = self.at;
+        }
+        is_new
+    }
+
+    /// The device may have delivered its data just before the status was read, so earlier invalidates don't count. But
+    /// a status brings the rest of its own line along.
+    pub fn announce(&mut self, piece: &Piece) {
+        let (newest, has_status) =
+            (self.after_dma(piece), self.bytes[piece.line_cells.clone()].iter().any(|byte| byte.is_polled));
+        for byte in self.bytes[piece.cells.clone()]
+            .iter_mut()
+            .filter(|byte| byte.ordering == Ordering::Delivered && !byte.is_polled)
+        {
+            byte.ordering = Ordering::Announced;
+            if byte.newest == Newest::Everywhere && !has_status {
+                byte.newest = newest;
+            }
+            self.lines[piece.line_index].is_unsettled = true;
+        }
     }
 }

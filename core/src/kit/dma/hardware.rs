@@ -65,7 +65,22 @@ impl<'r> Hardware<'r> {
         self.disturb(piece);
         self.fill(piece);
         for (cell, byte) in piece.cells.clone().zip(into) {
-            *byte = self.cache.peek(cell).unwrap_or_default();
+            *byte = self.peek(piece, cell);
+        }
+    }
+
+    /// What a load would find, without any of a load's effects.
+    pub fn peek(&self, piece: &Piece, cell: usize) -> u8 {
+        if piece.caching.is_cached() { self.cache.peek(cell).unwrap_or_default() } else { self.cache.backing()[cell] }
+    }
+
+    /// Prepares the line for a change of its caching to `caching`. A copy stays in the cache, but stops being dirty.
+    pub fn set_caching(&mut self, piece: &Piece, caching: Caching) {
+        if self.strikes(Odds::Aimed) {
+            self.fill(piece);
+        }
+        if piece.caching != Caching::WriteBack || caching != Caching::WriteBack {
+            self.cache.forget_dirt(piece.line_cells.start);
         }
     }
 

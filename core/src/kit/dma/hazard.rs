@@ -1,6 +1,7 @@
 //! The hazards that the checker reports, with their causes and remedies.
 
 use core::fmt;
+use core::panic::Location;
 
 /// A way in which the CPU or DMA could get the wrong data.
 ///
@@ -33,6 +34,12 @@ pub enum HazardKind {
     /// The CPU or a transfer uses bytes that another transfer is moving, and one of the two writes. This is wrong even
     /// without a cache.
     Race,
+    /// An invalidate covers bytes that no buffer holds. Whatever the linker puts there may lose what was stored to it.
+    UndeclaredNeighbour,
+    /// Two accesses may take effect in the wrong order, because no fence or cache maintenance lies between them.
+    MissingBarrier,
+    /// DMA is given memory that it can't reach.
+    Unreachable,
 }
 
 /// The step of a test at which a hazard arises.
@@ -58,6 +65,10 @@ pub enum Operation {
     Invalidate,
     /// The whole cache is invalidated.
     InvalidateAll,
+    /// The CPU tells a device to look at its descriptors.
+    Doorbell,
+    /// The caching of some memory changes.
+    SetCaching,
 }
 
 impl fmt::Display for Operation {
@@ -69,6 +80,8 @@ impl fmt::Display for Operation {
             Self::DmaWrite => "a DMA write",
             Self::Invalidate => "an invalidate",
             Self::InvalidateAll => "a whole-cache invalidate",
+            Self::Doorbell => "a doorbell",
+            Self::SetCaching => "a change of caching",
         })
     }
 }
@@ -100,6 +113,10 @@ pub struct Hazard {
     pub end: usize,
     /// The operation that puts those bytes at risk.
     pub operation: Operation,
+    /// Where in the source that operation first is.
+    pub at: Option<&'static Location<'static>>,
+    /// Where the earlier operation is that set the hazard up: a store, the start of a transfer, or the load of a status.
+    pub after: Option<&'static Location<'static>>,
 }
 
 impl Hazard {
@@ -111,12 +128,19 @@ impl Hazard {
             HazardKind::EvictionOverwrite => "their line is dirty, and its eviction may overwrite what DMA wrote",
             HazardKind::SpeculativeFill => "a speculative fill may have brought the line back before DMA wrote",
             HazardKind::Race => "a transfer that is still in flight has these bytes",
+            HazardKind::UndeclaredNeighbour => {
+                "it also drops what the CPU has stored beside the buffer, in the same lines"
+            }
+            HazardKind::MissingBarrier => "nothing keeps it from overtaking the earlier access",
+            HazardKind::Unreachable => "DMA can't reach this memory",
         }
     }
 
     /// The usual cure.
     pub fn remedy(&self) -> &'static str {
         match (self.kind, self.operation) {
+            (HazardKind::MissingClean, Operation::SetCaching) => "clean the memory before its caching changes",
+            (HazardKind::MissingClean, Operation::Doorbell) => "clean the descriptor before ringing the doorbell",
             (HazardKind::MissingClean, _) => "clean the buffer after the last store and before the transfer begins",
             (HazardKind::StaleRead, _) => "invalidate the buffer after the transfer ends and before reading it",
             (HazardKind::DirtyDiscarded, Operation::InvalidateAll) => {
@@ -131,15 +155,23 @@ impl Hazard {
             (HazardKind::EvictionOverwrite, _) => "clean or invalidate the buffer before the transfer begins",
             (HazardKind::SpeculativeFill, _) => "invalidate the buffer again after the transfer ends",
             (HazardKind::Race, _) => "wait until the transfer has ended, or has moved past these bytes",
+            (HazardKind::UndeclaredNeighbour, _) => {
+                "align and pad the buffer to whole lines, and invalidate no more than those"
+            }
+            (HazardKind::MissingBarrier, Operation::Load) => "put `fence(Acquire)` after the load of the status",
+            (HazardKind::MissingBarrier, _) => "put `fence(Release)` between the two",
+            (HazardKind::Unreachable, _) => "link it into a region that the DMA controller can reach",
         }
     }
 }
 
 impl fmt::Display for Hazard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, buffer, offset, end, operation } = self;
+        let Self { kind, buffer, offset, end, operation, at, after } = self;
         write!(f, "{kind:?} in `{buffer}`, bytes {offset}..{end}, at {operation}: {}", self.cause())?;
-        write!(f, "\n  remedy: {}", self.remedy())
+        write!(f, "\n  remedy: {}", self.remedy())?;
+        at.iter().try_for_each(|place| write!(f, "\n  at {place}"))?;
+        after.iter().try_for_each(|place| write!(f, "\n  after {place}"))
     }
 }
 

@@ -6,11 +6,17 @@
 mod bus;
 mod checker;
 mod cpu;
+#[cfg(feature = "model")]
+mod driver_test;
 mod hardware;
 mod hazard;
 mod map;
 mod port;
 mod report;
+#[cfg(feature = "model")]
+mod ring;
+#[cfg(feature = "model")]
+pub(crate) mod session;
 mod word;
 
 use core::cell::RefCell;
@@ -18,18 +24,22 @@ use core::fmt;
 
 pub use crate::cache::Caching;
 use bus::SystemBus;
-use checker::{ByteState, Checker, LineState, Role};
+use checker::{ByteState, Checker, LineRecord, Role};
 pub use cpu::Cpu;
+#[cfg(feature = "model")]
+pub use driver_test::{DriverTest, RunningTest};
 use hardware::{Adversary, Hardware, Timing};
 pub use hazard::{Hazard, HazardKind, Operation};
-use map::{Line, Map};
-pub use port::{DmaPort, DmaRead, DmaWrite};
+use map::{Attributes, Line, Map};
+pub use port::{DmaPort, DmaRead, DmaWrite, PolledWord};
 pub use report::Report;
+#[cfg(feature = "model")]
+pub use ring::{Direction, Ring, RingFormat};
 pub use word::Word;
 
 use super::declared::Declared;
 use super::{Extent, KitError};
-use crate::cache::{Cache, CacheConfig, Slot, Ways};
+use crate::cache::{Cache, CacheConfig, MemoryMap, Slot, Ways};
 use crate::memory::Span;
 
 /// The storage for a [`DmaModel`] of up to `BUFFERS` buffers, which together touch up to `LINES` cache lines.
@@ -55,8 +65,8 @@ use crate::memory::Span;
 /// ```
 pub struct DmaRig<const LINES: usize, const BUFFERS: usize = 16, const LINE_BYTES: usize = 32> {
     buffers: heapless::Vec<Declared<Role>, BUFFERS>,
-    lines: heapless::Vec<Line, LINES>,
-    line_states: [LineState; LINES],
+    lines: [Line; LINES],
+    line_records: [LineRecord; LINES],
     byte_states: [[ByteState; LINE_BYTES]; LINES],
     slots: [Slot; LINES],
     frames: [[u8; LINE_BYTES]; LINES],
@@ -75,8 +85,8 @@ impl<const LINES: usize, const BUFFERS: usize, const LINE_BYTES: usize> DmaRig<L
     pub const fn new() -> Self {
         Self {
             buffers: heapless::Vec::new(),
-            lines: heapless::Vec::new(),
-            line_states: [LineState::Clean; LINES],
+            lines: [Line::UNUSED; LINES],
+            line_records: [LineRecord::UNUSED; LINES],
             byte_states: [[ByteState::UNDECLARED; LINE_BYTES]; LINES],
             slots: [Slot::EMPTY; LINES],
             frames: [[0; LINE_BYTES]; LINES],
@@ -98,16 +108,43 @@ impl<const LINES: usize, const BUFFERS: usize, const LINE_BYTES: usize> DmaRig<L
     }
 
     fn start_against(&mut self, adversary: Option<Adversary>) -> DmaModel<'_> {
-        let (frames, backing) = (self.frames.as_flattened_mut(), self.backing.as_flattened_mut());
-        let Ok(cache) = Cache::with_config(Self::CACHE, &mut self.slots, frames, backing) else {
+        let storage = Storage {
+            buffers: &mut self.buffers,
+            lines: &mut self.lines,
+            line_records: &mut self.line_records,
+            byte_states: self.byte_states.as_flattened_mut(),
+            slots: &mut self.slots,
+            frames: self.frames.as_flattened_mut(),
+            backing: self.backing.as_flattened_mut(),
+            timings: self.timings.as_flattened_mut(),
+        };
+        storage.start(Self::CACHE, adversary)
+    }
+}
+
+/// The parts of a rig, wherever they are kept.
+struct Storage<'r> {
+    buffers: &'r mut heapless::VecView<Declared<Role>>,
+    lines: &'r mut [Line],
+    line_records: &'r mut [LineRecord],
+    byte_states: &'r mut [ByteState],
+    slots: &'r mut [Slot],
+    frames: &'r mut [u8],
+    backing: &'r mut [u8],
+    timings: &'r mut [Timing],
+}
+
+impl<'r> Storage<'r> {
+    fn start(self, config: CacheConfig, adversary: Option<Adversary>) -> DmaModel<'r> {
+        let Ok(cache) = Cache::with_config(config, self.slots, self.frames, self.backing) else {
             unreachable!("the storage is sized for the cache")
         };
         let bus = SystemBus {
-            map: Map::new(&mut self.lines, LINE_BYTES),
-            checker: Checker::new(&mut self.buffers, &mut self.line_states, self.byte_states.as_flattened_mut()),
-            hardware: Hardware::new(cache, self.timings.as_flattened_mut(), adversary),
+            map: Map::new(self.lines, config.line_bytes() as usize),
+            checker: Checker::new(self.buffers, self.line_records, self.byte_states),
+            hardware: Hardware::new(cache, self.timings, adversary),
         };
-        DmaModel { bus: RefCell::new(bus) }
+        DmaModel { bus: RefCell::new(bus), memory: MemoryMap::default() }
     }
 }
 
@@ -141,12 +178,20 @@ impl<const LINES: usize, const BUFFERS: usize, const LINE_BYTES: usize> fmt::Deb
 /// ```
 pub struct DmaModel<'r> {
     bus: RefCell<SystemBus<'r>>,
+    memory: MemoryMap<'r>,
 }
 
-impl DmaModel<'_> {
-    /// Declares a buffer of `len` zeros at the byte `address`, in write-back memory.
+impl<'r> DmaModel<'r> {
+    /// Gives the model the chip's memory map. A buffer that is declared afterwards is cached as its region is, and DMA
+    /// can reach it only if it can reach the region.
+    #[must_use]
+    pub fn with_map(self, memory: MemoryMap<'r>) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// Declares a buffer of `len` zeros at the byte `address`. Unless a map says otherwise, it is write-back.
     pub fn buffer<T: Word>(&self, name: &'static str, address: usize, len: usize) -> Result<Span<T>, KitError> {
-        self.buffer_in(Caching::WriteBack, name, address, len)
+        self.buffer_in(self.attributes_at(address).caching, name, address, len)
     }
 
     /// Declares a buffer in a region that is cached in some other way.
@@ -162,10 +207,14 @@ impl DmaModel<'_> {
             return Err(KitError::Misaligned { buffer: name, element_bytes });
         }
         let bytes = len.checked_mul(element_bytes).ok_or(KitError::AddressOverflow(name))?;
-        // For coherence, all memory that isn't cached is alike.
-        let caching = if caching.is_cached() { caching } else { Caching::Uncached };
-        self.bus.borrow_mut().declare(name, Extent::new(address, bytes), caching)?;
+        let attributes =
+            Attributes { is_beyond_dma: self.attributes_at(address).is_beyond_dma, ..Attributes::cached(caching) };
+        self.bus.borrow_mut().declare(name, Extent::new(address, bytes), attributes)?;
         Ok(Span::new(address / element_bytes, len))
+    }
+
+    fn attributes_at(&self, address: usize) -> Attributes {
+        self.memory.region_at(address as u64).map_or(Attributes::USUAL, Attributes::of)
     }
 
     /// The side of the code under test: loads, stores and cache maintenance.

@@ -1,10 +1,11 @@
 //! The side of the model that a mock peripheral sees.
 
 use core::fmt;
+use core::panic::Location;
 
 use super::Word;
 use super::bus::SharedBus;
-use super::checker::Flow;
+use super::checker::{Flow, Start};
 use crate::kit::{Extent, KitError};
 
 /// Reads and writes the memory of a [`DmaModel`](super::DmaModel) past its cache.
@@ -35,16 +36,27 @@ pub struct DmaPort<'m> {
 
 impl<'m> DmaPort<'m> {
     /// Begins a transfer out of memory, as in transmitting.
+    #[track_caller]
     pub fn begin_read(&self, from: Extent) -> Result<DmaRead<'m>, KitError> {
         self.begin(from, Flow::FromMemory).map(DmaRead)
     }
 
     /// Begins a transfer into memory, as in receiving.
+    #[track_caller]
     pub fn begin_write(&self, to: Extent) -> Result<DmaWrite<'m>, KitError> {
         self.begin(to, Flow::ToMemory).map(DmaWrite)
     }
 
+    /// Takes a word that the device may write at any time from now on, and that the CPU may poll meanwhile.
+    #[track_caller]
+    pub fn begin_polled(&self, word: Extent) -> Result<PolledWord<'m>, KitError> {
+        let transfer = self.begin_write(word)?;
+        self.bus.borrow_mut().allow_polling(word);
+        Ok(PolledWord(transfer))
+    }
+
     /// A whole transfer out of memory, during which the CPU does nothing.
+    #[track_caller]
     pub fn read<T: Word>(&self, from: Extent, into: &mut [T]) -> Result<(), KitError> {
         let mut transfer = self.begin_read(from)?;
         let outcome = transfer.read(into);
@@ -53,6 +65,7 @@ impl<'m> DmaPort<'m> {
     }
 
     /// A whole transfer into memory, during which the CPU does nothing.
+    #[track_caller]
     pub fn write<T: Word>(&self, to: Extent, data: &[T]) -> Result<(), KitError> {
         let mut transfer = self.begin_write(to)?;
         let outcome = transfer.write(data);
@@ -60,8 +73,10 @@ impl<'m> DmaPort<'m> {
         outcome
     }
 
+    #[track_caller]
     fn begin(&self, extent: Extent, flow: Flow) -> Result<Transfer<'m>, KitError> {
-        self.bus.borrow_mut().begin(extent, flow)?;
+        self.bus.borrow_mut().enter(Some(Location::caller()));
+        self.bus.borrow_mut().begin(extent, flow, Start::Register)?;
         Ok(Transfer { port: *self, flow, remaining: extent })
     }
 }
@@ -167,5 +182,41 @@ impl DmaWrite<'_> {
     /// Ends it. What it hasn't written stays as it was, as after a short packet.
     pub fn end(mut self) {
         self.0.release(usize::MAX);
+    }
+}
+
+/// A status word that a device has yet to write. The CPU may load it, but must not store to it or dirty its line.
+///
+/// ```
+/// use tilewright_core::kit::{DmaRig, HazardKind, Locate};
+/// use tilewright_core::memory::Memory;
+///
+/// // Two descriptors of 16 bytes share a line.
+/// let mut rig = DmaRig::<1>::new();
+/// let model = rig.start();
+/// let (mut cpu, mut ring) = (model.cpu(), model.buffer::<u32>("ring", 0x2400_0000, 8)?);
+/// let status = model.dma().begin_polled(ring.extent().skip(12).take(4))?;
+/// cpu.load(&ring, 3); // Polling the first is fine,
+/// model.report().assert_no_hazards();
+/// cpu.store(&mut ring, 4, 1); // but filling in the second is not.
+/// assert_eq!(model.report().hazards()[0].kind, HazardKind::EvictionOverwrite);
+/// status.finish(0_u32)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+#[must_use = "the device has the word until it has written it"]
+pub struct PolledWord<'m>(DmaWrite<'m>);
+
+impl PolledWord<'_> {
+    /// Writes the word, which gives it back to the CPU.
+    pub fn finish<T: Word>(mut self, value: T) -> Result<(), KitError> {
+        let outcome = self.0.write(&[value]);
+        self.end();
+        outcome
+    }
+
+    /// Gives the word back unwritten, as when the device is stopped.
+    pub fn end(self) {
+        self.0.end();
     }
 }

@@ -15,6 +15,7 @@ pub trait Word: Copy + Bytes {}
 
 /// The encoding of a word. The trait is sealed, so that an encoding is always as long as its type.
 pub trait Bytes: Sized {
+    const ZERO: Self;
     type Encoded: AsRef<[u8]>;
 
     fn encode(self) -> Self::Encoded;
@@ -28,6 +29,7 @@ macro_rules! words {
         impl Word for $word {}
 
         impl Bytes for $word {
+            const ZERO: Self = 0 as $word;
             type Encoded = [u8; size_of::<$word>()];
 
             fn encode(self) -> Self::Encoded {
