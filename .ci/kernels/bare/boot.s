@@ -1,4 +1,4 @@
-# A boot sector that enters 64-bit mode with AVX-512 enabled, and jumps to the image at 1 MiB.
+# A boot sector that enters 64-bit mode with AVX-512 enabled, loads an image from the disk to 1 MiB, and jumps to it.
         .globl _start
         .code16
 _start: cli
@@ -32,6 +32,27 @@ long_mode:
         xor %edx, %edx
         mov $0xe7, %eax
         xsetbv
+        
+        mov $0x100000, %edi
+        xor %ebx, %ebx
+next_sector:
+        mov $0x1f1, %dx                 # The ATA registers follow this one: a count, an address and a command.
+        .irp value, $1, %bl, %bh, $0, $0xe0, $0x20
+        inc %dx
+        mov \value, %al
+        out %al, %dx
+        .endr
+wait:   in %dx, %al                     # Wait until the disk has data and isn't busy.
+        and $0x88, %al
+        cmp $0x08, %al
+        jne wait
+        mov $0x1f0, %dx
+        mov $256, %ecx
+        rep insw
+        inc %ebx
+        cmp $4032, %ebx
+        jb next_sector
+
         mov $0x400000, %esp
         mov $0x100000, %eax
         call *%rax

@@ -71,8 +71,8 @@ macro_rules! number {
             ) {
                 use faer::{Accum::Replace, MatMut, MatRef, linalg::matmul::matmul};
                 type Entry = num_complex::Complex<$float>;
-                // SAFETY: a complex number is two of its parts, and is aligned as they are.
                 let (a, b, c) =
+                    // SAFETY: a complex number is two of its parts, and is aligned as they are.
                     unsafe { (a.align_to::<Entry>().1, b.align_to::<Entry>().1, c.align_to_mut::<Entry>().1) };
                 let (a, c) = (MatRef::from_row_major_slice(a, m, k), MatMut::from_row_major_slice_mut(c, m, n));
                 match is_adjoint {

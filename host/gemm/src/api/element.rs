@@ -5,7 +5,7 @@
 //! components. The methods lead to functions that aren't generic, so drivers and kernels are compiled only here.
 
 use crate::arch::Scalar;
-use crate::driver::gemm::{multiply_small, multiply_tiny};
+use crate::driver::gemm::{multiply_dot_columns, multiply_small, multiply_tiny};
 use crate::kernel::product::Product;
 use crate::kernel::table::HasKernels;
 use crate::plan;
@@ -97,11 +97,18 @@ macro_rules! real_type {
                     // SAFETY: an engine's kernels are supported, and the only caller, below, has checked the product.
                     unsafe { multiply_tiny(engine.kernels(), product) }
                 }
+                #[inline(never)]
+                unsafe fn multiply_by_few_dots(engine: &Engine, product: &Product<$float>) {
+                    // SAFETY: an engine's kernels are supported, and the only caller, below, has checked the product.
+                    unsafe { multiply_dot_columns(engine.kernels(), *product, false) }
+                }
                 let product = if product.c.is_by_columns() { product.transposed() } else { product };
                 // SAFETY: an engine's kernels are supported, and `is_small` checks that B and C have dense rows.
                 unsafe {
                     if plan::is_small(&product) {
                         multiply_small(engine.kernels(), product);
+                    } else if plan::has_few_dots(&product) {
+                        multiply_by_few_dots(engine, &{ product });
                     } else if plan::has_tiny_b(&product) {
                         multiply_by_tiny_b(engine, &{ product });
                     } else {

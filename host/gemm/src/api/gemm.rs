@@ -52,7 +52,7 @@ pub(crate) fn checked_product<T: Copy>(
 
 impl Engine {
     /// As [`gemm`], with this engine's settings.
-    #[inline]
+    #[inline(always)]
     pub fn gemm<'a, T: Float>(
         &self,
         alpha: T,

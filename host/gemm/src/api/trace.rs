@@ -9,8 +9,9 @@ use crate::arch::traced::{Access, listen};
 use crate::driver::gemm;
 use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::HasKernels;
+use crate::plan::method::Method;
 use crate::plan::schedule::BlockSizes;
-use crate::plan::{Buffers, CacheSizes, Path, Planner, Scratch, has_tiny_b, is_small, piece_length};
+use crate::plan::{Buffers, CacheSizes, Path, Planner, Scratch, edge_cols, has_tiny_b, is_small, piece_length};
 use crate::runtime::engine::Engine;
 use crate::view::raw::RawMatrix;
 
@@ -46,10 +47,19 @@ pub struct Trace {
     pad: usize,
     is_transposed: bool,
     path: Path,
+    edge: Option<Edge>,
     buffers: Buffers<usize>,
     /// The cache blocks and the register tile that the product uses.
     pub blocking: Blocking,
     run: fn(&Self, Shape, [usize; 5]),
+}
+
+/// The last columns of the turned product, if they are [a product of their own](edge_cols).
+#[derive(Clone, Copy, Debug)]
+struct Edge {
+    first_col: usize,
+    is_transposed: bool,
+    path: Path,
 }
 
 impl Trace {
@@ -60,7 +70,15 @@ impl Trace {
         let method =
             (!is_small(&product) && !has_tiny_b(&product) && !product.only_scales_c()).then(|| engine.method(&product));
         let is_transposed = method.is_some_and(|method| method.is_transposed);
-        let turned = if is_transposed { product.transposed() } else { product };
+        let (mut turned, mut edge) = (product.transposed_if(is_transposed), None);
+        let mut edge_buffers = Buffers::default();
+        if let Some(cols) = method.and_then(|method| edge_cols(planner.kernels, method.kernel, &turned)) {
+            let [main, rest] = turned.split_cols(turned.c.cols - cols);
+            let Method { kernel, is_transposed } = engine.method(&rest);
+            let path = planner.path(kernel, &rest.transposed_if(is_transposed), Scratch::Heap);
+            edge_buffers = path.buffer_lengths(&rest.transposed_if(is_transposed));
+            (turned, edge) = (main, Some(Edge { first_col: main.c.cols, is_transposed, path }));
+        }
         let path = method.map_or(Path::Direct, |method| planner.path(method.kernel, &turned, Scratch::Heap));
         let unlimited = BlockSizes { rows: usize::MAX, inner: usize::MAX, cols: usize::MAX };
         let schedule = match path {
@@ -69,16 +87,9 @@ impl Trace {
         };
         let blocking =
             Blocking { blocks: schedule.blocks, tile_rows: schedule.tile.rows, tile_cols: schedule.tile.cols() };
-        Self {
-            engine,
-            shape,
-            pad,
-            is_transposed,
-            path,
-            buffers: path.buffer_lengths(&turned),
-            blocking,
-            run: Self::run_as::<T>,
-        }
+        let Buffers { a, b, c } = path.buffer_lengths(&turned);
+        let buffers = Buffers { a: a.max(edge_buffers.a), b: b.max(edge_buffers.b), c: c.max(edge_buffers.c) };
+        Self { engine, shape, pad, is_transposed, path, edge, buffers, blocking, run: Self::run_as::<T> }
     }
 
     /// The number of elements in an array, which is zero for a buffer that this product doesn't use.
@@ -102,7 +113,8 @@ impl Trace {
     fn run_as<T: HasKernels>(&self, corner: Shape, starts: [usize; 5]) {
         let whole = product::<T>(self.shape, self.pad, starts);
         let part = whole.k_range(0..corner.inner).part(0..corner.rows, 0..corner.cols);
-        let part = if self.is_transposed { part.transposed() } else { part };
+        let part = part.transposed_if(self.is_transposed);
+        let [part, rest] = part.split_cols(self.edge.map_or(usize::MAX, |edge| edge.first_col).min(part.c.cols));
         let (kernels, [.., a, b]) = (T::traced_kernels(self.engine.isa()), starts.map(address::<T>));
         let buffers = Buffers { a, b, c: a.wrapping_add(self.buffers.a) };
         // SAFETY: traced kernels use no special instructions, and never dereference an operand or a buffer.
@@ -115,6 +127,10 @@ impl Trace {
                 gemm::sum_pieces(&part, length, buffers.c.wrapping_add(self.buffers.c), multiply, add)
             },
             None => multiply(&part),
+        }
+        if let Some(Edge { is_transposed, path, .. }) = self.edge.filter(|_| !rest.only_scales_c()) {
+            // SAFETY: as above.
+            unsafe { gemm::run(kernels, &path, &rest.transposed_if(is_transposed), buffers) }
         }
     }
 }

@@ -71,6 +71,7 @@ impl Vector for F32 {
     type Element = f32;
     type Mask = Words;
     type Square = [Self; 8];
+    type Narrow = Self;
     const LANES: usize = 8;
 
     enabled_by!("avx2,fma");
@@ -123,6 +124,7 @@ impl Vector for F64 {
     type Element = f64;
     type Mask = Words;
     type Square = [Self; 4];
+    type Narrow = Self;
     const LANES: usize = 4;
 
     enabled_by!("avx2,fma");

@@ -1,4 +1,4 @@
-//! AVX-512F: thirty-two registers of 512 bits, and mask registers.
+//! AVX-512F and VL: thirty-two registers of 512 bits, and mask registers. Without VL, only sixteen of them could be halved.
 
 use core::arch::x86_64::*;
 
@@ -40,7 +40,7 @@ impl Join for F32 {
     methods! {
         fn join(low: __m256, high: __m256) -> Self =
             _mm512_castpd_ps(F64::join(_mm256_castps_pd(low), _mm256_castps_pd(high)));
-            fn halves(self) -> [__m256; 2] = [_mm512_castps512_ps256(self), _mm256_castpd_ps(_mm512_castps_pd(self).halves()[1])];
+        fn halves(self) -> [__m256; 2] = [_mm512_castps512_ps256(self), _mm256_castpd_ps(_mm512_castps_pd(self).halves()[1])];
     }
 }
 
@@ -57,9 +57,10 @@ impl Vector for F32 {
     type Element = f32;
     type Mask = __mmask16;
     type Square = [Self; 16];
+    type Narrow = Narrow<avx2::F32>;
     const LANES: usize = 16;
 
-    enabled_by!("avx512f,avx2,fma");
+    enabled_by!("avx512f,avx512vl,avx2,fma");
 
     methods! {
         fn splat(value: f32) -> Self = _mm512_set1_ps(value);
@@ -88,9 +89,10 @@ impl Vector for F64 {
     type Element = f64;
     type Mask = __mmask8;
     type Square = [Self; 8];
+    type Narrow = Narrow<avx2::F64>;
     const LANES: usize = 8;
 
-    enabled_by!("avx512f,avx2,fma");
+    enabled_by!("avx512f,avx512vl,avx2,fma");
 
     methods! {
         fn splat(value: f64) -> Self = _mm512_set1_pd(value);
@@ -114,3 +116,42 @@ impl Vector for F64 {
         };
     }
 }
+
+/// A register of 256 bits. Unlike AVX2's, it has cheap masks, and its multiply-add can broadcast from memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Narrow<V>(V);
+
+macro_rules! narrow_vector {
+    ($inner:ty, [$element:ty; $lanes:literal], $load_masked:ident, $store_masked:ident) => {
+        impl Vector for Narrow<$inner> {
+            type Element = $element;
+            type Mask = __mmask8;
+            type Square = [Self; $lanes];
+            type Narrow = Self;
+            const LANES: usize = $lanes;
+
+            enabled_by!("avx512f,avx512vl,avx2,fma");
+
+            methods! {
+                fn splat(value: $element) -> Self = Self(Vector::splat(value));
+                fn load(from: *const $element) -> Self = Self(Vector::load(from));
+                fn store(self, to: *mut $element) = self.0.store(to);
+                fn mask(lanes: usize) -> __mmask8 = __mmask8::MAX >> (8 - lanes);
+                fn load_masked(from: *const $element, mask: __mmask8, padding: Padding) -> Self =
+                    Self($load_masked(Vector::splat(padding.value::<$element>()), mask, from));
+                fn store_masked(self, to: *mut $element, mask: __mmask8) = $store_masked(to, mask, self.0);
+                fn add(self, other: Self) -> Self = Self(self.0.add(other.0));
+                fn mul(self, other: Self) -> Self = Self(self.0.mul(other.0));
+                fn mul_add(self, factor: Self, addend: Self) -> Self = Self(self.0.mul_add(factor.0, addend.0));
+                fn clamp(self, min: Self, max: Self) -> Self = Self(self.0.clamp(min.0, max.0));
+                fn swap_pairs(self) -> Self = Self(self.0.swap_pairs());
+                fn sums([a, b, c, d]: [Self; 4]) -> [$element; 4] = Vector::sums([a.0, b.0, c.0, d.0]);
+                fn load_columns(from: *const $element, stride: isize) -> [Self; $lanes] =
+                    <$inner>::load_columns(from, stride).map(Self);
+            }
+        }
+    };
+}
+
+narrow_vector!(avx2::F32, [f32; 8], _mm256_mask_loadu_ps, _mm256_mask_storeu_ps);
+narrow_vector!(avx2::F64, [f64; 4], _mm256_mask_loadu_pd, _mm256_mask_storeu_pd);

@@ -3,7 +3,7 @@
 use core::fmt;
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-cpufeatures::new!(has_avx512, "avx512f", "avx2", "fma");
+cpufeatures::new!(has_avx512, "avx512f", "avx512vl", "avx2", "fma");
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 cpufeatures::new!(has_avx2, "avx2", "fma");
 
@@ -18,7 +18,7 @@ cpufeatures::new!(has_avx2, "avx2", "fma");
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Isa {
-    /// AVX-512F on x86-64.
+    /// AVX-512F and VL on x86-64.
     Avx512,
     /// AVX2 with FMA on x86-64.
     Avx2,

@@ -73,7 +73,12 @@ pub(crate) trait Vector: Copy {
     type Mask: Copy;
     /// An array of `LANES` vectors.
     type Square: Index<usize, Output = Self>;
+    /// A vector of half the width that the same processors have, or else this one. Where a vector would be mostly empty, it
+    /// is quicker: many cores take two cycles for an operation on 512 bits.
+    type Narrow: Vector<Element = Self::Element>;
     const LANES: usize;
+    /// Whether [`Vector::Narrow`] is really narrower.
+    const HAS_NARROW: bool = Self::Narrow::LANES < Self::LANES;
     /// Whether a multiply-add can take a factor from any one lane of a register, with no broadcast.
     const MULTIPLIES_BY_LANE: bool = false;
 
@@ -124,12 +129,12 @@ pub(crate) trait Vector: Copy {
         /// Loads the selected lanes, or all of them if there is no mask.
         fn load_some(from: *const Self::Element, mask: Option<Self::Mask>) -> Self = match mask {
             Some(mask) => Self::load_masked(from, mask, Padding::Nan),
-                None => Self::load(from),
-            };
-            fn load_some_or_zero(from: *const Self::Element, mask: Option<Self::Mask>) -> Self = match mask {
-                Some(mask) => Self::load_masked(from, mask, Padding::Zero),
-                None => Self::load(from),
-            };
+            None => Self::load(from),
+        };
+        fn load_some_or_zero(from: *const Self::Element, mask: Option<Self::Mask>) -> Self = match mask {
+            Some(mask) => Self::load_masked(from, mask, Padding::Zero),
+            None => Self::load(from),
+        };
         fn store_some(self, to: *mut Self::Element, mask: Option<Self::Mask>) = match mask {
             Some(mask) => self.store_masked(to, mask),
             None => self.store(to),
@@ -142,9 +147,9 @@ pub(crate) trait Vector: Copy {
         /// Computes `self + a * b`, rounded as by [`Vector::mul_add`]. Where registers are scarce this is inline
         /// assembly, because the compiler would otherwise reorder a tile's multiply-adds until its sums spill.
         fn accumulate(self, a: Self, b: Self) -> Self = a.mul_add(b, self);
-                fn accumulate_scaled(self, a: Self::Element, b: Self) -> Self = self.accumulate(Self::splat(a), b);
-                /// The same, with one lane of `a` as the factor. It is used only if [`Vector::MULTIPLIES_BY_LANE`].
-                fn accumulate_by_lane(self, _a: Self, _lane: usize, _b: Self) -> Self = unreachable!();
+        fn accumulate_scaled(self, a: Self::Element, b: Self) -> Self = self.accumulate(Self::splat(a), b);
+        /// The same, with one lane of `a` as the factor. It is used only if [`Vector::MULTIPLIES_BY_LANE`].
+        fn accumulate_by_lane(self, _a: Self, _lane: usize, _b: Self) -> Self = unreachable!();
     }
 }
 

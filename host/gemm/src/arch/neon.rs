@@ -29,6 +29,7 @@ impl Vector for F32 {
     type Element = f32;
     type Mask = usize;
     type Square = [Self; 4];
+    type Narrow = Self;
     const LANES: usize = 4;
     const MULTIPLIES_BY_LANE: bool = true;
 
@@ -80,6 +81,7 @@ impl Vector for F64 {
     type Element = f64;
     type Mask = usize;
     type Square = [Self; 2];
+    type Narrow = Self;
     const LANES: usize = 2;
     const MULTIPLIES_BY_LANE: bool = true;
 

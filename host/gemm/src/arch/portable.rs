@@ -11,6 +11,7 @@ impl<T: Scalar + PartialOrd, const N: usize> Vector for [T; N] {
     type Element = T;
     type Mask = usize;
     type Square = [Self; N];
+    type Narrow = Self;
     const LANES: usize = N;
 
     enabled_by!();

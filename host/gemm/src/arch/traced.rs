@@ -56,11 +56,12 @@ fn report(direction: Direction, first: usize, length: usize) {
     }
 }
 
-/// Stands for a register of `LANES` elements of `T`, in an instruction set that can multiply `BY_LANE` or can't.
+/// Stands for a register of `LANES` elements of `T`, in an instruction set whose narrow vector has `NARROW`, and that can
+/// multiply `BY_LANE` or can't.
 #[derive(Clone, Copy)]
-pub(crate) struct Traced<T, const LANES: usize, const BY_LANE: bool>(PhantomData<T>);
+pub(crate) struct Traced<T, const LANES: usize, const NARROW: usize, const BY_LANE: bool>(PhantomData<T>);
 
-impl<T, const LANES: usize, const BY_LANE: bool> Traced<T, LANES, BY_LANE> {
+impl<T, const LANES: usize, const NARROW: usize, const BY_LANE: bool> Traced<T, LANES, NARROW, BY_LANE> {
     #[inline(always)]
     fn access(direction: Direction, address: *const T, length: usize) -> Self {
         report(direction, address.addr() / size_of::<T>(), length);
@@ -68,10 +69,13 @@ impl<T, const LANES: usize, const BY_LANE: bool> Traced<T, LANES, BY_LANE> {
     }
 }
 
-impl<T: Scalar, const LANES: usize, const BY_LANE: bool> Vector for Traced<T, LANES, BY_LANE> {
+impl<T: Scalar, const LANES: usize, const NARROW: usize, const BY_LANE: bool> Vector
+    for Traced<T, LANES, NARROW, BY_LANE>
+{
     type Element = T;
     type Mask = usize;
     type Square = [Self; LANES];
+    type Narrow = Traced<T, NARROW, NARROW, BY_LANE>;
     const LANES: usize = LANES;
     const MULTIPLIES_BY_LANE: bool = BY_LANE;
 
@@ -87,8 +91,8 @@ impl<T: Scalar, const LANES: usize, const BY_LANE: bool> Vector for Traced<T, LA
         fn add(self, _: Self) -> Self = self;
         fn mul(self, _: Self) -> Self = self;
         fn mul_add(self, _: Self, _: Self) -> Self = self;
-                fn accumulate_by_lane(self, _: Self, _: usize, _: Self) -> Self = self;
-                fn clamp(self, _: Self, _: Self) -> Self = self;
+        fn accumulate_by_lane(self, _: Self, _: usize, _: Self) -> Self = self;
+        fn clamp(self, _: Self, _: Self) -> Self = self;
         fn swap_pairs(self) -> Self = self;
         fn sums(_: [Self; 4]) -> [T; 4] = [T::ZERO; 4];
         fn load_columns(from: *const T, stride: isize) -> [Self; LANES] =

@@ -84,8 +84,12 @@ pub(crate) unsafe fn multiply_tiny<T: Scalar>(kernels: &Kernels<T>, product @ Pr
     let dense = RawMatrix::row_major(buffer.as_mut_ptr().cast::<T>(), b.rows, b.cols, b.cols);
     // SAFETY: B fits the buffer, which is filled before it is read.
     unsafe {
+        let fills_vectors = b.rows.min(b.cols) >= kernels.narrow_lanes && b.rows * b.cols >= 32;
+        if fills_vectors {
+            (kernels.copy_block)(*b, dense);
+        }
         let mut target = dense.origin;
-        for row in 0..b.rows {
+        for row in 0..if fills_vectors { 0 } else { b.rows } {
             let mut source = b.at(row, 0);
             for _ in 0..b.cols {
                 target.write(source.read());
@@ -301,13 +305,15 @@ unsafe fn multiply_by_dots<T: Scalar>(
 ///
 /// The processor must support `kernels`. The product must be valid, with dense rows in A and dense columns in B.
 #[inline(always)]
-unsafe fn multiply_dot_columns<T: Scalar>(kernels: &Kernels<T>, block: Product<T>, prefetches: bool) {
-    let (Shape { rows, inner, cols }, widest) = (block.shape(), kernels.dots.len());
+pub(crate) unsafe fn multiply_dot_columns<T: Scalar>(kernels: &Kernels<T>, block: Product<T>, prefetches: bool) {
+    let Shape { rows, inner, cols } = block.shape();
+    let by_width = if inner < 8 * kernels.lanes { kernels.short_dots } else { kernels.dots };
+    let widest = by_width.len();
     let (mut column, mut done) = (DotColumn { product: block, ahead: None }, 0);
     while done < cols {
         // The last two columns of tiles share their width, so that neither has a single column.
         let width = if cols - done > widest { widest.min((cols - done).div_ceil(2)) } else { cols - done };
-        let by_height = kernels.dots[width - 1];
+        let by_height = by_width[width - 1];
         // A single pass is best served a few lines ahead in long rows. Otherwise the next rows are the ones to fetch.
         let is_long = inner * size_of::<T>() >= 2048 && cols <= widest;
         let next_rows = if cols <= widest { 4 * by_height.len() } else { rows };

@@ -7,7 +7,7 @@ use crate::api::element::Real;
 use crate::driver::gemm::{multiply_small, multiply_tiny};
 use crate::kernel::product::{Product, Shape};
 use crate::plan::method::Method;
-use crate::plan::{Scratch, has_tiny_b, is_small};
+use crate::plan::{Scratch, edge_cols, has_few_dots, has_tiny_b, is_small};
 use crate::runtime::engine::Engine;
 use crate::runtime::{run, split};
 use crate::view::batch::{BatchMut, BatchRef, RawBatch};
@@ -113,15 +113,23 @@ unsafe fn multiply_range<T: Real>(engine: &Engine, products: Products<T>, range:
     unsafe {
         if is_small(&first) {
             range.for_each(|index| multiply_small(kernels, products.at(index)));
-        } else if has_tiny_b(&first) {
+        } else if has_tiny_b(&first) && !has_few_dots(&first) {
             range.for_each(|index| multiply_tiny(kernels, &products.at(index)));
-        } else if first.only_scales_c() || !run::is_brief(first.shape()) {
-            range.for_each(|index| T::multiply_raw(engine, products.at(index)));
-        } else {
-            let (planner, Method { kernel, is_transposed }) = (engine.planner(), engine.method(&first));
+        } else if let Some(Method { kernel, is_transposed }) = single_method(engine, &first) {
+            let planner = engine.planner();
             let products = if is_transposed { products.transposed() } else { products };
             let path = planner.path(kernel, &products.at(0), Scratch::Heap);
             range.for_each(|index| run::multiply_along(planner, kernel, &path, &products.at(index)));
+        } else {
+            range.for_each(|index| T::multiply_raw(engine, products.at(index)));
         }
     }
+}
+
+/// The method for a product that would be planned, and then run in one piece on one thread.
+fn single_method<T: Real>(engine: &Engine, product: &Product<T>) -> Option<Method> {
+    let is_planned = !product.only_scales_c() && !has_few_dots(product) && run::is_brief(product.shape());
+    is_planned.then(|| engine.method(product)).filter(|method| {
+        edge_cols(engine.kernels(), method.kernel, &product.transposed_if(method.is_transposed)).is_none()
+    })
 }

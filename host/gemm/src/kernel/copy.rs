@@ -140,7 +140,7 @@ unsafe fn transpose<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Ele
     // SAFETY: the last block in each direction is moved back to end at the edge, so every block lies inside.
     unsafe {
         if from.rows < V::LANES || from.cols < V::LANES {
-            return transpose_narrow::<V>(from, to);
+            return if V::HAS_NARROW { transpose::<V::Narrow>(from, to) } else { transpose_narrow::<V>(from, to) };
         }
         if to.has_conflicting_rows() && from.rows.min(from.cols) >= 128 {
             return transpose_diagonally::<V>(from, to);

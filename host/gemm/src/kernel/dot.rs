@@ -173,14 +173,19 @@ unsafe fn merge<V: Vector, const ROWS: usize, const COLS: usize>(
     // SAFETY: only the tile's entries of C are accessed, and they are read only if `beta` is not zero.
     unsafe {
         let mut totals = [[V::Element::ZERO; COLS]; ROWS];
-        for first in (0..ROWS * COLS).step_by(4) {
-            // Repeating the last sum raises no exception that it doesn't raise itself.
-            let sum = |offset: usize| sums.as_flattened()[(first + offset).min(ROWS * COLS - 1)];
-            let four = V::sums([sum(0), sum(1), sum(2), sum(3)]);
-            for (total, sum) in totals.as_flattened_mut()[first..].iter_mut().zip(four) {
-                *total = sum;
-            }
+        // The groups of four are written out. LLVM won't unroll a loop over them, and would then keep the sums in memory.
+        macro_rules! add_lanes {
+            ($($first:literal)*) => {$(
+                if $first < ROWS * COLS {
+                    // Repeating the last sum raises no exception that it doesn't raise itself.
+                    let sum = |offset: usize| sums.as_flattened()[($first + offset).min(ROWS * COLS - 1)];
+                    let four = V::sums([sum(0), sum(1), sum(2), sum(3)]);
+                    totals.as_flattened_mut().iter_mut().skip($first).zip(four).for_each(|(total, sum)| *total = sum);
+                }
+            )*};
         }
+        const { assert!(ROWS * COLS <= 24) };
+        add_lanes!(0 4 8 12 16 20);
         let mut row = c.origin;
         if alpha == V::Element::ONE && beta == V::Element::ZERO {
             for i in 0..ROWS {

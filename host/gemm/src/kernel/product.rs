@@ -47,6 +47,17 @@ impl<T: Scalar> Product<T> {
         Self { a: self.b.transposed(), b: self.a.transposed(), c: self.c.transposed(), ..*self }
     }
 
+    #[inline(always)]
+    pub(crate) fn transposed_if(&self, is_transposed: bool) -> Self {
+        if is_transposed { self.transposed() } else { *self }
+    }
+
+    /// The products that yield the columns of C before `col`, and the others.
+    #[inline]
+    pub(crate) fn split_cols(&self, col: usize) -> [Self; 2] {
+        [self.part(0..self.c.rows, 0..col), self.part(0..self.c.rows, col..self.c.cols)]
+    }
+
     /// The product that yields a rectangle of C.
     #[inline]
     pub(crate) fn part(&self, rows: Range<usize>, cols: Range<usize>) -> Self {

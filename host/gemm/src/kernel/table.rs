@@ -39,6 +39,8 @@ pub trait HasKernels: Scalar + PartialOrd + Sub<Output = Self> + Div<Output = Se
 pub struct Kernels<T: 'static> {
     /// Elements per vector, a power of two.
     pub(crate) lanes: usize,
+    /// Elements per [narrow vector](Vector::Narrow).
+    pub(crate) narrow_lanes: usize,
     /// The kernels for register tiles that are 1, 2, ... vectors wide.
     pub(crate) widths: &'static [TileWidth<T>],
     /// The width, in vectors, of the tile that suits large products.
@@ -46,6 +48,8 @@ pub struct Kernels<T: 'static> {
     pub(crate) axpys: unsafe fn(&Product<T>, bool),
     /// The dot-product kernels for tiles of 1, 2, ... columns, each for 1, 2, ... rows.
     pub(crate) dots: &'static [&'static [DotKernel<T>]],
+    /// The same in narrow vectors, for short sums, which are mostly the adding up of lanes.
+    pub(crate) short_dots: &'static [&'static [DotKernel<T>]],
     pub(crate) copy_block: unsafe fn(RawMatrix<T>, RawMatrix<T>),
     pub(crate) add_block: unsafe fn(RawMatrix<T>, RawMatrix<T>),
     pub(crate) stream_band: unsafe fn(Band<T>, &mut Option<Lookahead>),
@@ -74,18 +78,18 @@ macro_rules! by_isa {
     ($isa:expr, $vector:ident, $table:ident: $type:ty) => {
         match $isa {
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Isa::Avx512 => by_isa!(@table $type, $table!(arch::avx512::$vector, main: 3, chains: 24, tiles: {
+            Isa::Avx512 => by_isa!(@table $type, $table!(arch::avx512::$vector, main: 3, chains: 24, dots: wide, tiles: {
                 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6 7 8], 3: [1 2 3 4 5 6 7 8], 4: [1 2 3 4 5 6]
             })),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Isa::Avx2 => by_isa!(@table $type, $table!(arch::avx2::$vector, main: 2, chains: 12, tiles: {
+            Isa::Avx2 => by_isa!(@table $type, $table!(arch::avx2::$vector, main: 2, chains: 12, dots: small, tiles: {
                 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6], 3: [1 2 3 4]
             })),
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-            Isa::Neon => by_isa!(@table $type, $table!(arch::neon::$vector, main: 4, chains: 24, tiles: {
+            Isa::Neon => by_isa!(@table $type, $table!(arch::neon::$vector, main: 4, chains: 24, dots: small, tiles: {
                 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6 7 8], 3: [1 2 3 4 5 6 7], 4: [1 2 3 4 5 6]
             })),
-            _ => by_isa!(@table $type, $table!(arch::portable::$vector, main: 2, chains: 12, tiles: {
+            _ => by_isa!(@table $type, $table!(arch::portable::$vector, main: 2, chains: 12, dots: small, tiles: {
                 1: [1 2 3 4], 2: [1 2 3 4]
             })),
         }
@@ -98,19 +102,28 @@ macro_rules! by_isa {
 }
 
 macro_rules! kernels {
-    // These tiles fit in sixteen registers.
+    // The small tiles fit in sixteen registers, and the wide ones in thirty-two.
+    (@dots $vector:ty, small) => { kernels!(@dots $vector, 1: [1 2 3 4 5 6], 2: [1 2 3 4 5 6], 3: [1 2 3 4]) };
+    (@dots $vector:ty, wide) => {
+        kernels!(@dots $vector, 1: [1 2 3 4 5 6], 2: [1 2 3 4 5 6], 3: [1 2 3 4 5 6], 4: [1 2 3 4 5 6], 5: [1 2 3 4])
+    };
     (@dots $vector:ty, $($cols:literal: [$($rows:literal)*]),*) => {
         &[$(&[$(dot::multiply_column::<$vector, $rows, $cols>),*]),*]
     };
-    ($vector:ty, main: $main:literal, chains: $chains:literal, tiles: { $($vectors:literal: [$($rows:literal)*]),* }) => {
+    (
+        $vector:ty, main: $main:literal, chains: $chains:literal, dots: $dots:tt,
+        tiles: { $($vectors:literal: [$($rows:literal)*]),* }
+    ) => {
         Kernels {
             lanes: <$vector>::LANES,
+            narrow_lanes: <$vector as Vector>::Narrow::LANES,
             widths: &[$(TileWidth {
                 by_height: &[$(tile::multiply_rows::<$vector, $rows, $vectors, ()>),*],
                 pack_rows: pack::pack_rows::<$vector, $vectors>,
             }),*],
             main_vectors: $main,
-            dots: kernels!(@dots $vector, 1: [1 2 3 4 5 6], 2: [1 2 3 4 5 6], 3: [1 2 3 4]),
+            dots: kernels!(@dots $vector, $dots),
+            short_dots: kernels!(@dots <$vector as Vector>::Narrow, small),
             axpys: axpy::axpys::<$vector>,
             copy_block: copy::copy_block::<$vector>,
             add_block: copy::add_block::<$vector>,
@@ -124,20 +137,25 @@ macro_rules! kernels {
 macro_rules! traced_kernels {
     ($vector:ty, $($settings:tt)*) => {
         kernels!(
-            arch::traced::Traced<<$vector as Vector>::Element, { <$vector>::LANES }, { <$vector>::MULTIPLIES_BY_LANE }>,
+            arch::traced::Traced<
+                <$vector as Vector>::Element,
+                { <$vector>::LANES },
+                { <$vector as Vector>::Narrow::LANES },
+                { <$vector>::MULTIPLIES_BY_LANE },
+            >,
             $($settings)*
         )
     };
 }
 
 macro_rules! layer_kernels {
-    ($vector:ty, main: $main:tt, chains: $chains:tt, tiles: { $($tiles:tt)* }) => { layer_kernels!(@last $vector, $($tiles)*) };
+    ($vector:ty, main: $main:tt, chains: $chains:tt, dots: $dots:tt, tiles: { $($tiles:tt)* }) => { layer_kernels!(@last $vector, $($tiles)*) };
     (@last $vector:ty, $vectors:literal: [$($rows:literal)*]) => { [$(tile::multiply_rows::<$vector, $rows, $vectors, _>),*] };
     (@last $vector:ty, $vectors:tt: $heights:tt, $($wider:tt)*) => { layer_kernels!(@last $vector, $($wider)*) };
 }
 
 macro_rules! solve_kernels {
-    ($vector:ty, main: $main:tt, chains: $chains:tt, tiles: { 1: [$($rows:literal)*], $($wider:tt)* }) => {
+    ($vector:ty, main: $main:tt, chains: $chains:tt, dots: $dots:tt, tiles: { 1: [$($rows:literal)*], $($wider:tt)* }) => {
         [$(solve::solve_strip::<$vector, $rows>),*]
     };
 }

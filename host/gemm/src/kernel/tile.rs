@@ -127,6 +127,9 @@ pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: 
 unsafe fn masked_tiles<V: Vector, const ROWS: usize, F: Finish<V::Element>>(row: &mut TileRow<V::Element, F>) {
     // SAFETY: the mask selects exactly the columns that are left.
     unsafe {
+        if V::HAS_NARROW && row.c.cols <= V::Narrow::LANES {
+            return multiply_rows::<V::Narrow, ROWS, 1, F>(row);
+        }
         V::enabled(
             #[inline(always)]
             move || {

@@ -1,6 +1,6 @@
 //! Chooses the kernel for a product, and which way round it runs, by estimating what each choice costs.
 //!
-//! The estimates count the cycles of a core that does two vector multiply-adds and two vector loads in each. They leave
+//! The estimates count the cycles of a core that does two multiply-adds and two loads of narrow vectors in each. They leave
 //! out the time to fetch the operands from memory, which is much the same for every choice.
 
 use crate::arch::Scalar;
@@ -54,7 +54,7 @@ impl Method {
                 return Self { kernel: Kernel::OuterProducts, is_transposed: true };
             }
         }
-        let (lanes, transposed) = (Lanes(kernels.lanes.trailing_zeros()), product.transposed());
+        let (lanes, transposed) = (Lanes::of(kernels), product.transposed());
         let (plain, turned) = (outer_products(lanes, product), outer_products(lanes, &transposed));
         // The dot-product kernel streams A, and copies only B. So A should be the larger, if its rows are dense.
         let Product { a, b, c, .. } = product;
@@ -68,22 +68,32 @@ impl Method {
     }
 }
 
-/// The logarithm of the number of lanes.
+/// The logarithms of the number of lanes in a narrow vector, and of the narrow vectors in a full one.
 #[derive(Clone, Copy)]
-struct Lanes(u32);
+struct Lanes {
+    narrow: u32,
+    widening: u32,
+}
 
 impl Lanes {
     #[inline(always)]
+    fn of<T>(kernels: &Kernels<T>) -> Self {
+        let narrow = kernels.narrow_lanes.trailing_zeros();
+        Self { narrow, widening: kernels.lanes.trailing_zeros() - narrow }
+    }
+
+    /// The number of narrow vectors that hold so many elements.
+    #[inline(always)]
     fn vectors(self, elements: u64) -> u64 {
-        ((elements - 1) >> self.0) + 1
+        ((elements - 1) >> self.narrow) + 1
     }
 
     /// The cost of a transposing copy.
     #[inline(always)]
     fn copy(self, rows: u64, cols: u64) -> u64 {
-        let has_blocks = rows.min(cols) >> self.0 > 0;
+        let has_blocks = rows.min(cols) >> self.narrow > 0;
         COPY + if has_blocks {
-            (self.vectors(rows) * self.vectors(cols) * VECTOR_COPY) << self.0
+            (self.vectors(rows) * self.vectors(cols) * VECTOR_COPY) << self.narrow
         } else {
             rows * cols * SCALAR_COPY
         }
@@ -99,13 +109,19 @@ fn extents<T: Scalar>(product: &Product<T>) -> [u64; 3] {
 #[inline(always)]
 fn outer_products<T: Scalar>(lanes: Lanes, product @ Product { a, b, c, .. }: &Product<T>) -> u64 {
     let [rows, inner, cols] = extents(product);
-    let vectors = lanes.vectors(cols);
-    // A tile has up to 8 rows of one vector, or about 12 vectors in all. One of few rows has up to 3 vectors in each.
-    let tiles = if vectors == 1 { rows.div_ceil(8) } else { (rows * vectors).div_ceil(12).max(vectors.div_ceil(3)) };
+    let widening = if cols > 1 << lanes.narrow { lanes.widening } else { 0 };
+    let registers = ((lanes.vectors(cols) - 1) >> widening) + 1;
+    let vectors = registers << widening;
+    // A tile has up to 8 rows of one register. A wider one has about 12 registers, or 24 full ones, with up to 3 in a row.
+    let tiles = if registers == 1 {
+        rows.div_ceil(8)
+    } else {
+        ((rows * registers) >> widening).div_ceil(12).max(registers.div_ceil(3))
+    };
     let step = (rows * vectors * (MULTIPLY_ADD + u64::from(vectors == 1))).max(tiles * STEP);
     // An A without dense rows is either packed, or read with a loop that isn't unrolled.
-    let step = step + if a.has_dense_rows() { 0 } else { (step / 8).min((rows * VECTOR_COPY) >> lanes.0) };
-    let stores = rows * vectors * if cols >> lanes.0 == 0 { MASKED_STORE } else { STORE };
+    let step = step + if a.has_dense_rows() { 0 } else { (step / 8).min((rows * VECTOR_COPY) >> lanes.narrow) };
+    let stores = rows * vectors * if cols >> lanes.narrow == 0 { MASKED_STORE } else { STORE };
     let copy_b = if b.has_dense_rows() { 0 } else { lanes.copy(inner, cols) };
     let copy_c = if c.has_dense_rows() { 0 } else { lanes.copy(rows, cols) << u32::from(product.beta != T::ZERO) };
     inner * step + tiles * TILE + stores + copy_b + copy_c

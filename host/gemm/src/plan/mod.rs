@@ -36,7 +36,7 @@ pub struct CacheSizes {
     pub l1_ways: usize,
     /// One core's share of L2.
     pub l2: usize,
-    /// One core's share of L3, or zero if there is none.
+    /// One core's share of L3, or zero if there is none that is fast enough to feed the kernel.
     pub l3: usize,
     /// The whole of the last level.
     pub last: usize,
@@ -128,8 +128,11 @@ impl Path {
     ) -> Option<Self> {
         let fits =
             |matrix: &RawMatrix<T>, bytes: usize| matrix.rows.saturating_mul(matrix.cols) <= bytes / size_of::<T>();
+        // A single row of tiles uses each entry of B only once.
+        let is_one_pass =
+            kernel == Kernel::OuterProducts && (2..=4).contains(&c.rows) && b.rows <= 128 && b.has_dense_rows();
         if !(fits(a, L2_ROOM_BYTES)
-            && fits(b, L1_ROOM_BYTES)
+            && fits(b, if is_one_pass { L2_ROOM_BYTES / 2 } else { L1_ROOM_BYTES })
             && fits(c, if c.has_dense_rows() { L2_ROOM_BYTES } else { L1_ROOM_BYTES }))
         {
             return None;
@@ -141,7 +144,7 @@ impl Path {
             Kernel::OuterProducts if is_row_times_matrix(product) => {
                 Some(Self::Axpys { chunk: c.cols, prefetches: false })
             }
-            Kernel::OuterProducts if b.has_dense_rows() && !stays_in_l1(*b) => None,
+            Kernel::OuterProducts if b.has_dense_rows() && !is_one_pass && !stays_in_l1(*b) => None,
             Kernel::OuterProducts => {
                 (a.has_dense_rows() || fits(a, L1_ROOM_BYTES) || !a.transposed().has_conflicting_rows())
                     .then_some(Self::Direct)
@@ -218,7 +221,8 @@ impl<T: Scalar> Planner<'_, T> {
         let (Shape { inner, cols, .. }, [l1, l2]) =
             (product.shape(), [self.caches.l1, self.caches.l2].map(|it| it / size_of::<T>()));
         // One column of tiles uses each entry of A once, so only B has to stay in a cache.
-        let is_one_pass = cols <= self.kernels.dots.len();
+        let widest = self.kernels.dots.len();
+        let is_one_pass = cols <= widest;
         let longest = if is_one_pass { l2 / 8 / cols } else { l1 / 6 };
         let inner = even_step(inner, longest, 4 * line_length::<T>()).min(inner);
         let rows = if is_one_pass {
@@ -227,7 +231,7 @@ impl<T: Scalar> Planner<'_, T> {
             (l1 / 2 / inner / DotSchedule::ROW_UNIT).max(1) * DotSchedule::ROW_UNIT
         };
         let prefetches = self.caches.is_in_memory(product.a);
-        DotSchedule { inner, rows, cols: even_step(cols, (l2 / 2 / inner).max(6), 3).min(cols), prefetches }
+        DotSchedule { inner, rows, cols: even_step(cols, (l2 / 2 / inner).max(6), widest).min(cols), prefetches }
     }
 
     /// Decides how the blocked path would block and pack `product`.
@@ -293,21 +297,61 @@ pub(crate) fn is_small<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>
     let is_narrow = c.cols * size_of::<T>() <= 16
         && a.cols > 12
         && a.cols.saturating_mul(c.rows.saturating_add(8)) > if c.cols == 1 { 300 } else { 1000 };
-    c.rows.max(a.cols).max(c.cols) <= SMALL
+    // With short sums, no copy could pay for itself, unless C is too narrow to fill the vectors.
+    let has_short_sums = || {
+        c.rows.max(c.cols) <= 16 * SMALL
+            && a.cols <= SMALL / 4
+            && c.cols * size_of::<T>() >= LINE_BYTES
+            && c.rows * c.cols <= L2_ROOM_BYTES / size_of::<T>()
+            && c.rows > 1
+    };
+    (c.rows.max(a.cols).max(c.cols) <= SMALL || has_short_sums())
         && !product.only_scales_c()
         && c.has_dense_rows()
         && stays_in_l1(*b)
         && !is_narrow
 }
 
+/// Whether a small product is so plainly one for the dot-product kernel that it can go there without a plan.
+#[inline(always)]
+pub(crate) fn has_few_dots<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
+    c.rows.max(a.cols).max(c.cols) <= 4 * SMALL
+        && a.cols >= 4 * c.rows.min(c.cols) * (8 / size_of::<T>()).max(1)
+        && c.rows.min(c.cols) <= 4
+        && c.rows * c.cols <= 4 * SMALL
+        && a.has_dense_rows()
+        && b.has_dense_cols()
+        && !b.has_dense_rows()
+        && !product.only_scales_c()
+}
+
 /// Whether B has so few entries that copying them one by one is quicker than planning, whatever its strides.
 #[inline(always)]
-pub(crate) fn has_tiny_b<T: Scalar>(product @ Product { b, c, .. }: &Product<T>) -> bool {
+pub(crate) fn has_tiny_b<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
     c.rows.max(b.rows).max(b.cols) <= SMALL
         && b.rows * b.cols <= TINY_ENTRIES
+        // Otherwise the transposed product, which copies C in place of B, may be much the cheaper.
+        && (a.has_dense_rows() || a.cols <= 4 * c.cols)
         && !b.has_dense_rows()
         && !product.only_scales_c()
         && c.has_dense_rows()
+}
+
+/// How many of the last columns of an outer product are better computed as a product of their own, if any are.
+///
+/// A few columns past the last whole vector would cost as much as a full one. Alone, they can use a narrow vector or dot
+/// products. That takes a second pass over A, so A must stay in L2.
+#[inline(always)]
+pub(crate) fn edge_cols<T: Scalar>(kernels: &Kernels<T>, kernel: Kernel, product: &Product<T>) -> Option<usize> {
+    let (Shape { rows, inner, cols }, &Kernels { lanes, narrow_lanes, .. }) = (product.shape(), kernels);
+    let (edge, entries) = (cols & (lanes - 1), rows.saturating_mul(inner));
+    let pays = (1024..=2 * L2_ROOM_BYTES / size_of::<T>()).contains(&entries)
+        && (1..=lanes - narrow_lanes).contains(&edge)
+        && (lanes..12 * lanes).contains(&cols)
+        && rows >= 8
+        // Longer sums may be cut into pieces instead.
+        && (16..2048).contains(&inner);
+    (pays && kernel == Kernel::OuterProducts).then_some(edge)
 }
 
 /// Whether the product is a row that is too long for one register tile, times a matrix.
@@ -368,8 +412,8 @@ impl Regime {
         let [l1, l2, l3] = [caches.l1, caches.l2, caches.l3].map(|bytes| bytes / size_of::<T>());
         // With this KC, MR rows of A and a panel of B fit in L1 together.
         let depth = (l1 / 16).clamp(256, 512);
-        // A small L2 comes with an L3 that is fast enough to feed the kernel. Large blocks pass over A and C less often.
-        let feeds_from_l3 = caches.l2 < 1 << 20 && l3 > l2;
+        // Large blocks pass over A and C less often.
+        let feeds_from_l3 = l3 > l2;
         let (inner, b_room) = match self {
             Self::LongStreams => (8, l2),
             Self::StreamedB if rows <= tile.rows => ((l2 / 4 / cols.max(1)).clamp(16, 128), l2),

@@ -37,7 +37,7 @@ pub(crate) struct Tile {
 
 impl Tile {
     /// Chooses the tile for a C of `rows` × `cols`. If a single tile can span all the columns or all the rows, that
-    /// tile is used, and otherwise the one for large products.
+    /// tile is used, and so are two that fit exactly. Otherwise it is the one for large products.
     #[inline]
     pub(crate) fn fitting<T>(kernels: &Kernels<T>, rows: usize, cols: usize) -> Self {
         let Kernels { lanes, widths, main_vectors, .. } = *kernels;
@@ -45,7 +45,8 @@ impl Tile {
         let needed = (cols.saturating_sub(1) >> lanes.trailing_zeros()) + 1;
         let widest = tile(needed.min(widths.len()));
         let has_few_rows = rows <= widest.rows || (tile(main_vectors).rows < rows && rows <= 2 * widest.rows);
-        if needed == widest.vectors || (has_few_rows && needed > 4) { widest } else { tile(main_vectors) }
+        let takes_two = needed == 2 * widest.vectors && main_vectors % 2 == 1;
+        if needed == widest.vectors || takes_two || (has_few_rows && needed > 4) { widest } else { tile(main_vectors) }
     }
 
     #[inline]

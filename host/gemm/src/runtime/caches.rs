@@ -46,7 +46,7 @@ pub(crate) fn sizes() -> CacheSizes {
         Some(sizes) => *sizes,
         None if !super::scratch::has_spare_memory() => CacheSizes::COMMON,
         None => {
-            let sizes = CacheSizes::of(&detect());
+            let sizes = CacheSizes::with_l3(&detect(), is_amd());
             if IS_CLAIMED.swap(true, Relaxed) { sizes } else { *SIZES.get_or_init(|| sizes) }
         }
     }
@@ -55,6 +55,11 @@ pub(crate) fn sizes() -> CacheSizes {
 impl CacheSizes {
     /// The sizes of these caches, with common sizes in place of those that are unknown.
     pub fn of(caches: &[DataCache]) -> Self {
+        Self::with_l3(caches, false)
+    }
+
+    /// A small L2 comes with a fast L3. Behind a large L2, the L3 is used only if it `is_known_to_be_fast`.
+    fn with_l3(caches: &[DataCache], is_known_to_be_fast: bool) -> Self {
         if caches.is_empty() && is_apple_silicon() {
             // A Linux virtual machine on a Mac lists no sizes. These are the M1's, which later chips match or exceed.
             return Self { l1: 128 << 10, l1_ways: 8, l2: 3 << 20, l3: 0, last: 12 << 20 };
@@ -64,14 +69,25 @@ impl CacheSizes {
         let share = |level| at(level).map(|cache| cache.bytes / cache.sharers.filter(|&count| count > 2).unwrap_or(1));
         // Arm's own cores have two or four ways, and Linux often doesn't say which.
         let usual_ways = if cfg!(target_arch = "aarch64") && !is_apple_silicon() { 4 } else { Self::COMMON.l1_ways };
+        let l2 = share(2).unwrap_or(Self::COMMON.l2);
         Self {
             l1: share(1).unwrap_or(Self::COMMON.l1),
             l1_ways: at(1).and_then(|cache| cache.ways).unwrap_or(usual_ways),
-            l2: share(2).unwrap_or(Self::COMMON.l2),
-            l3: share(3).unwrap_or(Self::COMMON.l3),
+            l2,
+            l3: share(3).filter(|_| is_known_to_be_fast || l2 < 1 << 20).unwrap_or(Self::COMMON.l3),
             last: caches.last().map_or(0, |cache| cache.bytes).max(Self::COMMON.last),
         }
     }
+}
+
+/// AMD's L3 is shared by a few neighbouring cores, where that of other large processors is spread over a mesh.
+fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unused_unsafe, reason = "older compilers need it")]
+    // SAFETY: every x86-64 processor has this leaf.
+    return unsafe { core::arch::x86_64::__cpuid(0) }.ebx.to_le_bytes() == *b"Auth";
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Whether the processor is one of Apple's, under macOS or under Linux.

@@ -11,7 +11,7 @@ use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::{HasKernels, Kernels};
 use crate::plan::method::{Kernel, Method};
 use crate::plan::schedule::{DotSchedule, Tile};
-use crate::plan::{Buffers, Path, Planner, Scratch};
+use crate::plan::{Buffers, Path, Planner, Scratch, edge_cols};
 use crate::view::raw::RawMatrix;
 
 /// Computes any product.
@@ -25,10 +25,37 @@ pub(crate) unsafe fn multiply<T: HasKernels>(engine: &Engine, product: &Product<
         // SAFETY: C is writable in a valid product.
         return unsafe { gemm::scale(product.beta, product.c) };
     }
-    let kernels = engine.kernels();
     let Method { kernel, is_transposed } = engine.method(product);
-    let product = &if is_transposed { product.transposed() } else { *product };
-    // SAFETY: an engine's kernels are supported, and the transpose of a valid product is valid.
+    let product = &product.transposed_if(is_transposed);
+    // SAFETY: the transpose of a valid product is valid.
+    unsafe {
+        match edge_cols(engine.kernels(), kernel, product) {
+            Some(edge) => multiply_with_edge(engine, product, edge),
+            None => multiply_by(engine, kernel, product),
+        }
+    }
+}
+
+/// # Safety
+///
+/// The product must be valid, and must have more than `edge` columns.
+#[inline(never)]
+unsafe fn multiply_with_edge<T: HasKernels>(engine: &Engine, product: &Product<T>, edge: usize) {
+    let [main, edge] = product.split_cols(product.c.cols - edge);
+    let Method { kernel, is_transposed } = engine.method(&edge);
+    for (kernel, part) in [(Kernel::OuterProducts, main), (kernel, edge.transposed_if(is_transposed))] {
+        // SAFETY: the parts of a valid product are valid, and neither is empty.
+        unsafe { multiply_by(engine, kernel, &part) }
+    }
+}
+
+/// # Safety
+///
+/// As for [`multiply_large`].
+#[inline(always)]
+unsafe fn multiply_by<T: HasKernels>(engine: &Engine, kernel: Kernel, product: &Product<T>) {
+    let kernels = engine.kernels();
+    // SAFETY: an engine's kernels are supported, and each path is planned for this product.
     unsafe {
         if let Some(path) = Path::without_blocks(kernel, product).filter(|_| is_brief(product.shape())) {
             let fits = |lengths: Buffers<usize>| lengths.total() <= Scratch::STACK_BYTES / size_of::<T>();
