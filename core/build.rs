@@ -1,4 +1,5 @@
-//! Tells `dsp` which Cortex-M instructions it may use, since stable Rust hides them from `cfg(target_feature)`.
+//! Tells `dsp` which Cortex-M instructions it may use, since stable Rust hides them from `cfg(target_feature)`, and
+//! whether the firmware is optimised for size.
 
 use std::env;
 
@@ -7,7 +8,7 @@ const ARMV8M_WITH_DSP: [&str; 6] = ["cortex-m33", "cortex-m35p", "cortex-m52", "
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(cortex_m_dsp, cortex_m_fpu, narrow_multiply)");
+    println!("cargo::rustc-check-cfg=cfg(cortex_m_dsp, cortex_m_fpu, narrow_multiply, software_floats, shared_loops)");
 
     let target = env::var("TARGET").unwrap_or_default();
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
@@ -26,5 +27,18 @@ fn main() {
     }
     if target.starts_with("thumbv6m-") || target.starts_with("thumbv8m.base-") {
         println!("cargo::rustc-cfg=narrow_multiply");
+    }
+
+    let setting = |name| env::var(name).unwrap_or_default();
+    let is_soft_arm = target.starts_with("thumb") && !target.ends_with("hf");
+    let is_soft_riscv =
+        target.starts_with("riscv32") && !target.split('-').next().is_some_and(|isa| isa.contains(['f', 'g']));
+    if is_soft_arm || is_soft_riscv {
+        println!("cargo::rustc-cfg=software_floats");
+    }
+    // Code that is made for each size takes flash, and gains nothing where every operation is a call.
+    let wants_small_code = matches!(&*setting("OPT_LEVEL"), "s" | "z") || !setting("CARGO_FEATURE_SMALL").is_empty();
+    if wants_small_code || is_soft_arm || is_soft_riscv {
+        println!("cargo::rustc-cfg=shared_loops");
     }
 }

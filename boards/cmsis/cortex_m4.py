@@ -25,6 +25,8 @@ def cycles(instruction, previous):
         overlaps = is_single_load(previous) and destination(previous) not in address
         buffered = name.startswith("str") and not re.search(r"\[\w+, [a-z]", instruction.operands)
         return 1 if overlaps or buffered else 2
+    if re.match(r"v(div|sqrt)", name):
+        return 14
     if name.startswith("v"):
         sources = re.findall(r"\w+", instruction.operands)[0 if is_fused(instruction) else 1 :]
         stall = is_float_arithmetic(previous) and destination(previous) in sources

@@ -1,11 +1,16 @@
-//! Runs each kernel and its CMSIS-DSP peer on the same operands, and checks that they agree. `compare` runs this.
+//! Runs each kernel and its peers on the same operands, and checks that they agree. `compare` runs this.
 #![no_std]
 #![no_main]
+
+mod filters;
+#[path = "../examples/kalman/filter.rs"]
+mod kalman;
 
 use core::{fmt::Debug, hint::black_box};
 
 use static_cell::ConstStaticCell;
 use tilewright_boards::{counter, stack};
+use tilewright_core::dsp::int8::{self, Multiplier, Quantization, ZeroPoints};
 use tilewright_core::matrix::{MatMut, MatRef, OperandMut};
 use tilewright_core::schedule::Shape;
 use tilewright_core::{ShapeError, dsp};
@@ -77,30 +82,30 @@ impl<T: Copy + Debug + Into<f64>> Buffers<T> {
         mut theirs: impl FnMut(&Instance<T>, &Instance<T>, &Instance<T>) -> i8,
     ) {
         for Shape { rows, inner, cols } in SHAPES {
-            defmt::println!("case {=str} {}×{}×{} {}", name, rows, inner, cols, rows * inner * cols);
+            defmt::println!("case {=str} {}×{}×{}", name, rows, inner, cols);
             // Each side's descriptors are made beforehand.
             let a = MatRef::row_major(&self.a[..], rows, inner).unwrap();
             let b = MatRef::row_major(&self.b[..], inner, cols).unwrap();
             let mut c = MatMut::row_major(&mut self.ours[..], rows, cols).unwrap();
-            measure(&mut || ours(a, b, c.view_mut()).unwrap());
+            measure("Tilewright", &mut || _ = ours(a, b, c.view_mut()));
 
             let (a, b) = (Instance::new(self.a.as_ptr(), rows, inner), Instance::new(self.b.as_ptr(), inner, cols));
             let c = Instance::new(self.theirs.as_mut_ptr(), rows, cols);
-            measure(&mut || _ = theirs(&a, &b, &c));
+            measure("CMSIS-DSP", &mut || _ = theirs(&a, &b, &c));
             self.must_agree(rows * cols, tolerance);
         }
     }
 
     fn transpose(&mut self, name: &str, theirs: impl Fn(&Instance<T>, &Instance<T>) -> i8) {
         for Shape { rows, inner: cols, .. } in SHAPES {
-            defmt::println!("case {=str} {}×{} {}", name, rows, cols, rows * cols);
+            defmt::println!("case {=str} {}×{}", name, rows, cols);
             let a = MatRef::row_major(&self.a[..], rows, cols).unwrap();
             let mut b = MatMut::row_major(&mut self.ours[..], cols, rows).unwrap();
-            measure(&mut || dsp::transpose(a, b.view_mut()).unwrap());
+            measure("Tilewright", &mut || _ = dsp::transpose(a, b.view_mut()));
 
             let (a, b) =
                 (Instance::new(self.a.as_ptr(), rows, cols), Instance::new(self.theirs.as_mut_ptr(), cols, rows));
-            measure(&mut || _ = theirs(&a, &b));
+            measure("CMSIS-DSP", &mut || _ = theirs(&a, &b));
             self.must_agree(rows * cols, 0.0);
         }
     }
@@ -112,10 +117,28 @@ impl<T: Copy + Debug + Into<f64>> Buffers<T> {
     }
 }
 
-fn measure(work: &mut dyn FnMut()) {
+/// A layer with a bias, zero points and ReLU, with each kind of multiplier.
+fn quantized_layer() {
+    let weights: [i8; 64 * 128] = core::array::from_fn(|index| (index * 37 % 251) as i8);
+    let (weights, input) = (MatRef::row_major(&weights[..], 64, 128).unwrap(), &weights[300..][..128]);
+    let (multipliers, bias) = ([Multiplier::from_scale(0.002).unwrap(); 64], [1000; 64]);
+    let kinds = [
+        ("per-tensor", Quantization::per_tensor(multipliers[0])),
+        ("per-channel", Quantization::per_channel(&multipliers)),
+    ];
+    for (name, quantization) in kinds {
+        defmt::println!("case int8-128×64 {=str}", name);
+        let zero_points = ZeroPoints { input: -7, weights: 0, output: 3 };
+        let quantization = quantization.with_bias(&bias).with_zero_points(zero_points).with_range(3..=127);
+        let output = &mut [0; 64][..];
+        measure("Tilewright", &mut || _ = int8::fully_connected(input, weights, output, &quantization));
+    }
+}
+
+fn measure(name: &str, work: &mut dyn FnMut()) {
     traced(work);
     // The second run of `compare` is slow and has no use for the counts, so the counter may overflow there.
-    defmt::println!("cost {} {}", counter::measure(&mut *work).unwrap_or(0), stack::measure(work));
+    defmt::println!("cost {=str} {} {}", name, counter::measure(&mut *work).unwrap_or(0), stack::measure(work));
 }
 
 /// `compare` finds this function in QEMU's trace, and prices what runs between its entry and its return.
@@ -140,8 +163,11 @@ fn main() {
     unsafe {
         floats.multiply("f32", 1e-4, dsp::matmul_f32, |a, b, c| arm_mat_mult_f32(a, b, c));
         q31.multiply("Q31", 1.0, dsp::matmul_q31, |a, b, c| arm_mat_mult_q31(a, b, c));
+        q31.multiply("Q31-saturating", 1.0, dsp::matmul_q31_saturating, |a, b, c| arm_mat_mult_q31(a, b, c));
         q15.multiply("Q15", 1.0, dsp::matmul_q15, |a, b, c| arm_mat_mult_q15(a, b, c, scratch));
         floats.transpose("transpose-f32", |a, b| arm_mat_trans_f32(a, b));
         q15.transpose("transpose-Q15", |a, b| arm_mat_trans_q15(a, b));
     }
+    filters::compare();
+    quantized_layer();
 }

@@ -8,6 +8,8 @@ mod bare;
 use core::hint::black_box;
 
 use bare::{SmallLab, any, any_setup, any_shape};
+use tilewright_core::dsp::int8::{self, Multiplier, Quantization};
+use tilewright_core::dsp::linalg::{self, Cholesky, Input, Ldlt, Lu, Output, transposed};
 use tilewright_core::kernel::axpy_dot::{AxpyDot, Weights};
 use tilewright_core::kernel::matmul::{self, AnyBlock, Matmul, Scheduled};
 use tilewright_core::kernel::transpose::{self, Transpose};
@@ -26,6 +28,13 @@ fn main() -> ! {
         _ = black_box(dsp_kernel(dsp::matmul_f32));
         _ = black_box(dsp_kernel(dsp::matmul_q15));
         _ = black_box(dsp_kernel(dsp::matmul_q31));
+        _ = black_box(dsp_kernel(dsp::matmul_q31_saturating));
+        _ = black_box(dsp_kernel(quantized));
+        _ = black_box(dsp_kernel(|a, b, c| {
+            linear_algebra(a, b, c, any_view()?);
+            Ok(())
+        }));
+        linear_algebra(any::<[[f32; 5]; 5]>(), any::<[[f32; 5]; 5]>(), any::<[[f32; 5]; 5]>(), any::<[[f32; 5]; 5]>());
         _ = black_box(dsp_kernel::<f32>(|a, _, b| dsp::transpose(a, b)));
         _ = black_box(dsp_kernel::<i16>(|a, _, b| dsp::transpose(a, b)));
     }
@@ -95,5 +104,35 @@ fn dsp_kernel<T: 'static>(
     kernel: impl Fn(MatRef<T>, MatRef<T>, MatMut<T>) -> Result<(), ShapeError>,
 ) -> Result<(), ShapeError> {
     let view = || MatRef::with_layout(any::<&[T]>(), any(), any(), RowMajor::with_stride(any()));
-    kernel(view()?, view()?, MatMut::with_layout(any::<&mut [T]>(), any(), any(), RowMajor::with_stride(any()))?)
+    kernel(view()?, view()?, any_view()?)
+}
+
+fn any_view<T: 'static>() -> Result<MatMut<'static, T>, ShapeError> {
+    MatMut::with_layout(any::<&mut [T]>(), any(), any(), RowMajor::with_stride(any()))
+}
+
+fn quantized(a: MatRef<i8>, b: MatRef<i8>, c: MatMut<i8>) -> Result<(), ShapeError> {
+    black_box([Multiplier::new(any(), any()), Multiplier::from_scale(any())]);
+    let quantization = black_box(Quantization::per_channel(any()));
+    int8::fully_connected(any(), b, any(), &quantization)?;
+    int8::matmul(a, b, c, &quantization)
+}
+
+#[inline(never)]
+fn linear_algebra(a: impl Input, b: impl Input, mut c: impl Output, mut d: impl Output) {
+    black_box(&[
+        linalg::product(&a, transposed(&b)).add_to(&mut c),
+        linalg::product(&a, &b).symmetric().subtract_from(&mut c),
+        linalg::congruence(&a, &b, &mut c, &mut d),
+        linalg::add(&a, &b, &mut c),
+        linalg::subtract_assign(&mut c, &a),
+        linalg::scale(&a, any(), &mut c),
+        linalg::solve_lower(&a, &mut c),
+        linalg::solve_upper(&b, &mut c),
+        linalg::invert(&mut c, &mut d),
+        Cholesky::new(&mut c).and_then(|it| it.solve(&mut d)),
+        Ldlt::new(&mut c).and_then(|it| it.solve(&mut d)),
+        Lu::new(&mut c, any()).and_then(|it| it.solve(&mut d)),
+    ]);
+    black_box((&c, &d));
 }

@@ -5,6 +5,12 @@
 #[path = "../../core/tests/dsp/suite.rs"]
 mod suite;
 
+#[path = "../../core/tests/dsp/linalg.rs"]
+mod linalg;
+
+#[path = "../../core/tests/dsp/int8.rs"]
+mod int8;
+
 #[defmt_test::tests]
 mod tests {
     use tilewright_boards::RAM_BYTES;
@@ -32,6 +38,18 @@ mod tests {
     }
 
     #[test]
+    fn linear_algebra_has_the_bits_of_the_host() {
+        crate::linalg::check_products();
+        crate::linalg::check_failures();
+        defmt::assert_eq!(crate::linalg::check_solves(), crate::linalg::DIGEST);
+    }
+
+    #[test]
+    fn quantized_layers_match_their_definition() {
+        crate::int8::check_layers(300);
+    }
+
+    #[test]
     fn transposes_move_every_entry() {
         suite::check_transposes::<f32>();
         suite::check_transposes::<i16>();
@@ -40,5 +58,6 @@ mod tests {
     #[test]
     fn fixed_point_rounds_and_saturates() {
         suite::check_fixed_point_limits();
+        suite::check_saturating_products();
     }
 }

@@ -11,10 +11,45 @@ use super::raw::{Product, in_pieces};
 /// The product must be [valid](Product) for `rows` and `cols`.
 #[inline(never)]
 pub unsafe fn multiply(&product: &Product<f32>, rows: usize, cols: usize) {
+    if cfg!(feature = "small") {
+        // SAFETY: the contracts are the same.
+        return unsafe { multiply_with_few_tiles(product, rows, cols) };
+    }
     in_pieces!(cols, [4, 2, 1], |col, COLS| {
         // SAFETY: the pieces lie within `rows` and `cols`.
         in_pieces!(rows, [4, 2, 1], |row, ROWS| unsafe { tile::<ROWS, COLS>(product.at(row, col)) })
     });
+}
+
+/// Has three shapes of tile in place of nine. At an edge, a tile overlaps its neighbour.
+///
+/// # Safety
+/// As for [`multiply`].
+#[inline(always)]
+unsafe fn multiply_with_few_tiles(product: Product<f32>, rows: usize, cols: usize) {
+    let (height, width) = (if rows < 3 { 1 } else { 3 }, if cols < 3 { 1 } else { 3 });
+    let mut rows_left = rows;
+    while rows_left > 0 {
+        rows_left = rows_left.saturating_sub(height);
+        let mut cols_left = cols;
+        while cols_left > 0 {
+            cols_left = cols_left.saturating_sub(width);
+            let mut part = product.at(rows_left, cols_left);
+            // SAFETY: the tile lies within `rows` and `cols`. With strides of zero, its three rows are all the same one.
+            unsafe {
+                match (height, width) {
+                    (3, 3) => tile::<3, 3>(part),
+                    (_, 3) => tile::<1, 3>(part),
+                    _ => {
+                        if height == 1 {
+                            (part.a.stride, part.c.stride) = (0, 0);
+                        }
+                        tile::<3, 1>(part);
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// Assembles the lines only if the tile has row `$row`, or column `$col`.

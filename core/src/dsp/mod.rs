@@ -1,4 +1,5 @@
-//! Matrix products and a transpose, tuned for microcontrollers.
+//! Matrix products and a transpose, tuned for microcontrollers. [`linalg`] has the rest of what a filter needs, and [`int8`]
+//! a quantised network's layer.
 //!
 //! They take row-major views of any shape and row stride, need no scratch space, and never panic. Each product
 //! overwrites C. It gives the same bits on every target (NaN payloads aside), so a test on the host also holds for the
@@ -23,6 +24,9 @@
 //! The Cortex-M floating-point and DSP instructions are used where the target has them. An Armv8-M target promises
 //! the latter only if you name the processor, as in `-Ctarget-cpu=cortex-m33`.
 
+pub mod int8;
+pub mod linalg;
+
 mod arithmetic;
 #[cfg(cortex_m_fpu)]
 mod fpu;
@@ -30,6 +34,7 @@ mod fpu;
 mod packed;
 mod portable;
 mod raw;
+mod saturating;
 #[cfg(cortex_m_dsp)]
 mod single_row;
 mod transpose;
@@ -108,6 +113,26 @@ pub fn matmul_q15(a: MatRef<i16>, b: MatRef<i16>, c: MatMut<i16>) -> Result<(), 
 #[inline]
 pub fn matmul_q31(a: MatRef<i32>, b: MatRef<i32>, c: MatMut<i32>) -> Result<(), ShapeError> {
     matmul(a, b, c, fixed::multiply)
+}
+
+/// As [`matmul_q31`], but right whatever the sum, which it keeps in 96 bits. It takes about three times as long.
+///
+/// ```
+/// use tilewright_core::dsp;
+/// use tilewright_core::matrix::{MatMut, MatRef};
+///
+/// let (seven_eighths, mut c) = ([7 << 28; 3], [0]);
+/// let (a, b) = (MatRef::row_major(&seven_eighths, 1, 3)?, MatRef::row_major(&seven_eighths, 3, 1)?);
+/// dsp::matmul_q31_saturating(a, b, MatMut::row_major(&mut c, 1, 1)?)?;
+/// assert_eq!(c, [i32::MAX]);
+/// # Ok::<(), tilewright_core::ShapeError>(())
+/// ```
+///
+/// # Errors
+/// If the sizes don't agree. C is then untouched.
+#[inline]
+pub fn matmul_q31_saturating(a: MatRef<i32>, b: MatRef<i32>, c: MatMut<i32>) -> Result<(), ShapeError> {
+    matmul(a, b, c, saturating::multiply)
 }
 
 /// `B = Aᵀ`.

@@ -7,7 +7,7 @@
 
 use core::{arch::asm, mem::MaybeUninit};
 
-use super::portable::{add_step, store};
+use super::portable::{self, add_step, store};
 use super::raw::{Cursor, Product, in_pieces, keep_rolled, unrolled};
 use super::single_row;
 use super::words::Packed;
@@ -23,9 +23,11 @@ type Room<const COLS: usize> = [MaybeUninit<[u32; COLS]>; PANEL_WORDS];
 /// The product must be [valid](Product) for `rows` and `cols`.
 #[inline]
 pub unsafe fn multiply<T: Packed>(product: &Product<T>, rows: usize, cols: usize) {
-    // SAFETY: the product is valid, the pieces lie within `cols`, and the second branch has at least one word.
+    // SAFETY: the product is valid, the pieces lie within `cols`, and the last branch has at least one word.
     unsafe {
-        if rows == 1 || product.inner < T::PER_WORD {
+        if product.inner <= portable::SHORT_SUM && rows <= portable::SHORT_SUM {
+            portable::by_entries(product, rows, cols);
+        } else if cfg!(feature = "small") || rows == 1 || product.inner < T::PER_WORD {
             single_row::multiply(product, rows, cols);
         } else {
             in_pieces!(cols, [2, 1], |col, COLS| strip::<T, COLS>(product, rows, col));

@@ -18,10 +18,37 @@ pub unsafe fn multiply<T: Arithmetic>(&product: &Product<T>, rows: usize, cols: 
     });
 }
 
+/// The longest sum of [`by_entries`].
+#[cfg(cortex_m_dsp)]
+pub const SHORT_SUM: usize = if cfg!(feature = "small") { 4 } else { 3 };
+
+/// The plainest loops, which have nothing to set up. That makes them the fastest for a tiny product.
+///
+/// # Safety
+/// The product must be [valid](Product) for `rows` and `cols`, and its `inner` at most [`SHORT_SUM`].
+#[cfg(cortex_m_dsp)]
+#[inline(never)]
+pub unsafe fn by_entries<T: Arithmetic>(&product: &Product<T>, rows: usize, cols: usize) {
+    for row in 0..rows {
+        for col in 0..cols {
+            keep_rolled();
+            let (entry, mut sum) = (product.at(row, col), [[T::EMPTY]]);
+            // SAFETY: the entry lies within `rows` and `cols`, and `inner` is positive.
+            unsafe {
+                unrolled!(SHORT_SUM, |k| if k == 0 || k < super::raw::opaque(entry.inner) {
+                    add_step(&mut sum, entry, k);
+                });
+                store(sum, entry.c);
+            }
+        }
+    }
+}
+
 /// # Safety
 /// The tile is valid for `ROWS` and `COLS`.
+#[cfg(not(all(cortex_m_dsp, cortex_m_fpu)))]
 #[inline(always)]
-pub unsafe fn tile<T: Arithmetic, const ROWS: usize, const COLS: usize>(tile: Product<T>) {
+unsafe fn tile<T: Arithmetic, const ROWS: usize, const COLS: usize>(tile: Product<T>) {
     let mut sums = [[T::EMPTY; COLS]; ROWS];
     // SAFETY: `k` stays below `inner`, and the tile's block of C is writable.
     unsafe {

@@ -80,6 +80,28 @@ pub fn keep_rolled() {
     }
 }
 
+/// Hides a number from the compiler, which then can't spend flash on copies of the loop that the number controls.
+#[inline(always)]
+pub fn opaque(#[allow(unused_mut, reason = "only some targets need it")] mut number: usize) -> usize {
+    #[cfg(all(target_arch = "arm", target_os = "none"))]
+    // SAFETY: the assembly is only a comment.
+    unsafe {
+        core::arch::asm!("/* {0} */", inout(reg) number, options(nomem, nostack, preserves_flags));
+    }
+    number
+}
+
+/// Tells the compiler how many bytes a piece of assembly with `.rept` may take. It judges by the lines and by `.space`, and with
+/// too low a figure it would put branches and constants out of reach.
+#[cfg(any(cortex_m_dsp, cortex_m_fpu))]
+macro_rules! expands_to {
+    ($bytes:literal) => {
+        concat!(".if 0\n.space ", $bytes, "\n.endif")
+    };
+}
+#[cfg(any(cortex_m_dsp, cortex_m_fpu))]
+pub(super) use expands_to;
+
 /// Covers `0..length` with as many pieces of each size as fit, largest first, and runs the body with a piece's
 /// start and its size as a constant. So the ragged edges get the same register-blocked code as the middle.
 ///

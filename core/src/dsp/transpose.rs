@@ -8,30 +8,58 @@ const STRIP_ROWS: usize = 4;
 /// `rows × cols` entries are readable at `source`, and `cols × rows` others are writable at `target`. Neither
 /// count is 0.
 pub unsafe fn transpose<T: Copy>(source: Cursor<T>, target: Cursor<T>, rows: usize, cols: usize) {
-    let Some(last) = rows.checked_sub(STRIP_ROWS) else {
+    if rows < STRIP_ROWS {
         // SAFETY: the matrix has from one to three rows, and each arm handles exactly that many.
         return unsafe {
             match rows {
-                1 => strip::<T, 1>(source, target, cols),
+                1 => single_row(source, target, cols),
                 2 => strip::<T, 2>(source, target, cols),
                 _ => strip::<T, 3>(source, target, cols),
             }
         };
-    };
+    }
+    // Entries of 16 bits are moved in pairs of columns, so an odd column is moved by itself.
+    let odd_cols = usize::from(cfg!(cortex_m_dsp) && size_of::<T>() == 2) & cols;
+    let cols = cols - odd_cols;
+    for row in 0..rows * odd_cols {
+        keep_rolled();
+        // SAFETY: these are the last column of the source and the last row of the target.
+        unsafe { target.write(cols, row, source.read(row, cols)) };
+    }
+    if cols == 0 {
+        return;
+    }
     // The last strip may overlap the one before, which costs less than a narrower strip would.
-    let mut row = 0;
-    loop {
+    let mut rows_left = rows;
+    while rows_left > 0 {
+        rows_left = rows_left.saturating_sub(STRIP_ROWS);
         // SAFETY: the strip ends at or before the last row.
-        unsafe { full_strip(source.at(row, 0), target.at(0, row), cols) };
-        if row == last {
-            break;
-        }
-        row = last.min(row + STRIP_ROWS);
+        unsafe { full_strip(source.at(rows_left, 0), target.at(0, rows_left), cols) };
+    }
+}
+
+/// A row that becomes a dense column is only copied, so where loads need no alignment it moves eight bytes at a time.
+///
+/// # Safety
+/// As for [`transpose`], with one row.
+#[inline(never)]
+unsafe fn single_row<T: Copy>(source: Cursor<T>, target: Cursor<T>, cols: usize) {
+    // SAFETY: the steps move whole entries, and the strip has those that are left.
+    unsafe {
+        let done = match size_of::<T>() {
+            #[cfg(cortex_m_dsp)]
+            size @ (1 | 2 | 4) if target.stride == 1 && cols >= 8 / size => {
+                thumb::copy(source, target, cols / (8 / size));
+                cols - cols % (8 / size)
+            }
+            _ => 0,
+        };
+        strip::<T, 1>(source.at(0, done), target.at(done, 0), cols - done);
     }
 }
 
 /// # Safety
-/// As for [`transpose`], with four rows.
+/// As for [`transpose`], with four rows. If the entries have two bytes and there are DSP instructions, `cols` must be even.
 #[inline(always)]
 unsafe fn full_strip<T: Copy>(source: Cursor<T>, target: Cursor<T>, cols: usize) {
     // SAFETY: the strip has four rows, and each arm checks the entry size that its loop needs.
@@ -40,14 +68,7 @@ unsafe fn full_strip<T: Copy>(source: Cursor<T>, target: Cursor<T>, cols: usize)
             #[cfg(cortex_m_dsp)]
             (4, 4) => thumb::words(source, target, cols),
             #[cfg(cortex_m_dsp)]
-            (2, _) => {
-                if cols > 1 {
-                    thumb::halfwords(source, target, cols / 2);
-                }
-                if cols % 2 == 1 {
-                    strip::<T, STRIP_ROWS>(source.at(0, cols - 1), target.at(cols - 1, 0), 1);
-                }
-            }
+            (2, _) => thumb::halfwords(source, target, cols / 2),
             _ => strip::<T, STRIP_ROWS>(source, target, cols),
         }
     }
@@ -58,9 +79,7 @@ unsafe fn full_strip<T: Copy>(source: Cursor<T>, target: Cursor<T>, cols: usize)
 #[inline(always)]
 unsafe fn strip<T: Copy, const ROWS: usize>(source: Cursor<T>, target: Cursor<T>, cols: usize) {
     for col in 0..cols {
-        if ROWS > 1 {
-            keep_rolled();
-        }
+        keep_rolled();
         // SAFETY: `row` is below `ROWS` and `col` is below `cols`, so both entries exist.
         unsafe {
             let mut column = [source.read(0, col); ROWS];
@@ -90,6 +109,30 @@ mod thumb {
                 options(nostack),
             )
         };
+    }
+
+    /// # Safety
+    /// There must be at least one step, and eight bytes for each must be readable at `source` and writable at `target`.
+    #[inline(always)]
+    pub unsafe fn copy<T>(source: Cursor<T>, target: Cursor<T>, steps: usize) {
+        // SAFETY: the loop moves just those bytes. `ldr` and `str` need no alignment on these targets.
+        unsafe {
+            core::arch::asm!(
+                "2:",
+                "ldr {second}, [{source}, #4]",
+                "ldr {first}, [{source}], #8",
+                "str {second}, [{target}, #4]",
+                "str {first}, [{target}], #8",
+                "subs {steps}, #1",
+                "bne 2b",
+                source = inout(reg) source.start => _,
+                target = inout(reg) target.start => _,
+                steps = inout(reg) steps => _,
+                first = out(reg) _,
+                second = out(reg) _,
+                options(nostack),
+            );
+        }
     }
 
     macro_rules! load_column {

@@ -1,5 +1,7 @@
 //! The microcontroller kernels on the host. `boards/tests/dsp.rs` runs the same suite on each board.
 
+mod int8;
+mod linalg;
 mod suite;
 
 use tilewright_core::kernel::matmul::{self, Matmul};
@@ -25,6 +27,47 @@ fn transposes_move_every_entry() {
 #[test]
 fn fixed_point_rounds_and_saturates() {
     suite::check_fixed_point_limits();
+    suite::check_saturating_products();
+}
+
+#[test]
+fn linear_algebra_matches_its_definitions() {
+    linalg::check_products();
+    linalg::check_failures();
+    assert_eq!(linalg::check_solves(), linalg::DIGEST);
+}
+
+#[test]
+fn nalgebras_matrices_and_views_are_operands() -> Result<(), dsp::linalg::Error> {
+    use dsp::linalg::{Cholesky, product, transposed};
+
+    let a = nalgebra::SMatrix::<f32, 5, 3>::from_fn(|row, col| ((row + 1) * (col * row + 2) % 7) as f32);
+    let (mut gram, mut whole) = (nalgebra::Matrix3::zeros(), nalgebra::Matrix4::zeros());
+    product(transposed(&a), a).symmetric().write_to(&mut gram)?;
+    assert_eq!(gram, a.transpose() * a);
+    product(a.rows(1, 2), gram).write_to(&mut whole.view_mut((2, 1), (2, 3)))?;
+    assert_eq!(whole.fixed_view::<2, 3>(2, 1), a.fixed_rows::<2>(1) * gram);
+    let mut x = gram * nalgebra::Vector3::new(1.0, 2.0, 3.0);
+    Cholesky::new(gram)?.solve(&mut x)?;
+    assert!(x.iter().zip([1.0, 2.0, 3.0]).all(|(found, expected)| (found - expected).abs() < 1e-4), "{x:?}");
+    Ok(())
+}
+
+#[test]
+fn quantized_layers_match_their_definition() {
+    int8::check_layers(5000);
+}
+
+#[test]
+fn a_multiplier_is_its_scale_to_31_bits() {
+    use dsp::int8::Multiplier;
+
+    for (scale, value, shift) in
+        [(1.0, 1 << 30, 1), (0.1, 1_717_986_918, -3), (1.0 - 1e-12, 1 << 30, 1), (1e-12, 0, 0), (0.0, 0, 0)]
+    {
+        assert_eq!(Multiplier::from_scale(scale), Some(Multiplier::new(value, shift).unwrap()), "{scale}");
+    }
+    assert_eq!([-0.5, f64::NAN, f64::INFINITY, 2e9].map(Multiplier::from_scale), [None; 4]);
 }
 
 #[test]

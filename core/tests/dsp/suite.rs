@@ -101,10 +101,10 @@ fn fixed_point(sum: i128, fraction_bits: u32) -> i128 {
     (floor + i128::from(2 * fraction >= one)).clamp(-one, one - 1)
 }
 
-struct Random(u32);
+pub struct Random(pub u32);
 
 impl Random {
-    fn next(&mut self) -> u32 {
+    pub fn next(&mut self) -> u32 {
         self.0 ^= self.0 << 13;
         self.0 ^= self.0 >> 17;
         self.0 ^= self.0 << 5;
@@ -193,6 +193,22 @@ pub fn check_tall_and_long<T: Entry>(buffer: &mut [T], rows: usize, inner: usize
     let (a, b) = (MatRef::row_major(&*buffer, rows, inner).unwrap(), MatRef::row_major(&*buffer, inner, COLS).unwrap());
     T::kernel(a, b, c.view_mut()).unwrap();
     c.check(|row, col| T::dot((0..inner).map(|k| (buffer[row * inner + k], buffer[k * COLS + col]))));
+}
+
+/// Multiplies Q31 matrices whose sums fall on both sides of the plain kernel's headroom, and far beyond it.
+pub fn check_saturating_products() {
+    let [a, b, c] = &mut [Fenced::<i32>::EMPTY; 3];
+    let mut random = Random(4);
+    for inner in (0..20).chain([101]) {
+        for terms in [1, 16] {
+            a.fill(5, inner, terms, &mut random);
+            b.fill(inner, 4, 1, &mut random);
+            c.fill(5, 4, 1, &mut random);
+            dsp::matmul_q31_saturating(a.view(), b.view(), c.view_mut()).unwrap();
+            let sum = |row, col| (0..inner).map(|k| i128::from(a.at(row, k)) * i128::from(b.at(k, col))).sum();
+            c.check(|row, col| fixed_point(sum(row, col), 31) as i32);
+        }
+    }
 }
 
 /// Transposes every shape up to 19×19.
