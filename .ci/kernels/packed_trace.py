@@ -5,12 +5,13 @@ simulation as in the real run, on each path that the GEMM can take.
 """
 import collections
 import os
+import re
 import subprocess
 import sys
 
 TILEWRIGHT, ONE_PRODUCT = sys.argv[1:]
 BLOCKS = "12x20x16"
-SHAPES = [(5, 7, 6), (13, 9, 3), (200, 200, 1), (1, 21, 135), (3, 70, 90), (70, 50, 77), (31, 90, 42), (70, 300, 2)]
+SHAPES = [(5, 7, 6), (13, 9, 3), (200, 200, 1), (1, 21, 135), (3, 70, 90), (17, 50, 77), (14, 90, 42), (70, 300, 2)]
 # Valgrind can't run AVX-512.
 ISAS = ["portable"] + (["avx2"] if "avx2" in open("/proc/cpuinfo").read() else [])
 
@@ -30,10 +31,11 @@ def real(shape, lengths, environment):
     command = ["valgrind", "--tool=lackey", "--trace-mem=yes", ONE_PRODUCT, *map(str, shape), *BLOCKS.split("x")]
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     *starts, marker = (int(word, 16) for word in run.stdout.split())
-    records = (line.replace(",", " ").split() for line in run.stderr.splitlines() if line[:2] in (" L", " S", " M"))
+    # The product lies between the last two stores to the marker. The program's start-up is far longer, and isn't parsed.
+    product = run.stderr.rsplit(f" S {marker:08x},", 2)[1]
+    records = re.findall(r"^ ([LSM]) (\w+),(\d+)$", product, re.MULTILINE)
     accesses = [(kind, int(address, 16), int(size)) for kinds, address, size in records for kind in kinds.replace("M", "LS")]
-    begin, end = [index for index, (kind, address, _) in enumerate(accesses) if (kind, address) == ("S", marker)][-2:]
-    return count(accesses[begin:end], starts, lengths)
+    return count(accesses, starts, lengths)
 
 
 def simulated(shape, lengths, environment):
