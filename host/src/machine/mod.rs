@@ -21,6 +21,7 @@
 //! ```
 
 #[cfg(feature = "cli")]
+#[cfg_attr(not(unix), allow(dead_code, reason = "firmware is profiled only on Unix"))]
 pub(crate) mod chip;
 mod counts;
 mod description;
