@@ -3,65 +3,27 @@
 //! [`method`] picks the kernel by its cost, and this file then blocks and packs for that kernel. The plan never depends on
 //! the number of threads, which is one reason why the result doesn't either.
 
+mod caches;
 pub(crate) mod method;
+mod regime;
 pub(crate) mod schedule;
+mod small;
 
-use crate::arch::{LINE_BYTES, Scalar, line_length};
+pub use caches::CacheSizes;
+pub(crate) use small::{TINY_ENTRIES, has_few_dots, has_tiny_b, is_small};
+
+use crate::arch::{Scalar, line_length};
 use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::Kernels;
 use crate::kernel::tile::K_UNROLL;
 use crate::view::raw::RawMatrix;
+use caches::{L1_ROOM_BYTES, L2_ROOM_BYTES, stays_in_l1};
 use method::Kernel;
+use regime::Regime;
 use schedule::{BlockSizes, DotSchedule, Prefetch, Schedule, Source, Tile};
 
-/// If no dimension is above this, a product with dense rows needs no plan.
-const SMALL: usize = 64;
-/// The most entries in a B that [`has_tiny_b`] accepts.
-pub(crate) const TINY_ENTRIES: usize = 72;
-/// This much of B stays in the smallest L1 while A and C pass through it.
-const L1_ROOM_BYTES: usize = 20 << 10;
-/// An operand of this size is in L2 after a first use, and isn't worth prefetching.
-const L2_ROOM_BYTES: usize = 128 << 10;
-/// The hardware's prefetcher stops at the end of a page of this size.
-const PAGE_BYTES: usize = 4 << 10;
 /// No block is longer than this in any direction, so that no size of a buffer can overflow.
 const LONGEST_BLOCK: usize = 1 << (usize::BITS / 2 - 4);
-
-/// The caches that products are planned for. Sizes are in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CacheSizes {
-    /// The size of the first level.
-    pub l1: usize,
-    /// The associativity of the first level.
-    pub l1_ways: usize,
-    /// One core's share of L2.
-    pub l2: usize,
-    /// One core's share of L3, or zero if there is none that is fast enough to feed the kernel.
-    pub l3: usize,
-    /// The whole of the last level.
-    pub last: usize,
-}
-
-impl CacheSizes {
-    /// What is assumed where the real sizes are unknown.
-    pub(crate) const COMMON: Self = Self { l1: 32 << 10, l1_ways: 8, l2: 512 << 10, l3: 0, last: 8 << 20 };
-
-    /// Whether a matrix is too large to stay in the caches. A smaller one arrives in time without being prefetched.
-    pub(crate) fn is_in_memory<T>(self, matrix: RawMatrix<T>) -> bool {
-        matrix.rows.saturating_mul(matrix.cols) > self.last / 5 * 2 / size_of::<T>()
-    }
-
-    /// How many of `rows` consecutive rows start in one set of L1, at most.
-    fn rows_per_set<T>(self, matrix: RawMatrix<T>, rows: usize) -> usize {
-        let way_bytes = (self.l1 / self.l1_ways).next_power_of_two();
-        let stride = matrix.row_stride.unsigned_abs().wrapping_mul(size_of::<T>());
-        // A stride that is only a few bytes off puts neighbouring rows in the same set all the same.
-        let rounded = stride.wrapping_add(LINE_BYTES / 8) & !(LINE_BYTES / 4 - 1);
-        let sets =
-            way_bytes >> rounded.trailing_zeros().clamp(LINE_BYTES.ilog2(), way_bytes.ilog2().max(LINE_BYTES.ilog2()));
-        if stride < LINE_BYTES { 1 } else { rows.div_ceil(sets.max(1)) }
-    }
-}
 
 /// Where a product's buffers will be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -290,53 +252,6 @@ impl<T: Scalar> Planner<'_, T> {
     }
 }
 
-/// Whether the operands can go to the kernel as they are, because choosing would cost more time than it could save.
-#[inline(always)]
-pub(crate) fn is_small<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
-    // Dot products serve a narrow C better, if there is enough of it to pay for the planning.
-    let is_narrow = c.cols * size_of::<T>() <= 16
-        && a.cols > 12
-        && a.cols.saturating_mul(c.rows.saturating_add(8)) > if c.cols == 1 { 300 } else { 1000 };
-    // With short sums, no copy could pay for itself, unless C is too narrow to fill the vectors.
-    let has_short_sums = || {
-        c.rows.max(c.cols) <= 16 * SMALL
-            && a.cols <= SMALL / 4
-            && c.cols * size_of::<T>() >= LINE_BYTES
-            && c.rows * c.cols <= L2_ROOM_BYTES / size_of::<T>()
-            && c.rows > 1
-    };
-    (c.rows.max(a.cols).max(c.cols) <= SMALL || has_short_sums())
-        && !product.only_scales_c()
-        && c.has_dense_rows()
-        && stays_in_l1(*b)
-        && !is_narrow
-}
-
-/// Whether a small product is so plainly one for the dot-product kernel that it can go there without a plan.
-#[inline(always)]
-pub(crate) fn has_few_dots<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
-    c.rows.max(a.cols).max(c.cols) <= 4 * SMALL
-        && a.cols >= 4 * c.rows.min(c.cols) * (8 / size_of::<T>()).max(1)
-        && c.rows.min(c.cols) <= 4
-        && c.rows * c.cols <= 4 * SMALL
-        && a.has_dense_rows()
-        && b.has_dense_cols()
-        && !b.has_dense_rows()
-        && !product.only_scales_c()
-}
-
-/// Whether B has so few entries that copying them one by one is quicker than planning, whatever its strides.
-#[inline(always)]
-pub(crate) fn has_tiny_b<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
-    c.rows.max(b.rows).max(b.cols) <= SMALL
-        && b.rows * b.cols <= TINY_ENTRIES
-        // Otherwise the transposed product, which copies C in place of B, may be much the cheaper.
-        && (a.has_dense_rows() || a.cols <= 4 * c.cols)
-        && !b.has_dense_rows()
-        && !product.only_scales_c()
-        && c.has_dense_rows()
-}
-
 /// How many of the last columns of an outer product are better computed as a product of their own, if any are.
 ///
 /// A few columns past the last whole vector would cost as much as a full one. Alone, they can use a narrow vector or dot
@@ -358,80 +273,6 @@ pub(crate) fn edge_cols<T: Scalar>(kernels: &Kernels<T>, kernel: Kernel, product
 #[inline(always)]
 fn is_row_times_matrix<T: Scalar>(Product { b, c, .. }: &Product<T>) -> bool {
     c.rows == 1 && c.cols > 96 / size_of::<T>() && b.has_dense_rows() && c.has_dense_rows()
-}
-
-/// Whether the kernel can read B again and again from L1 without packing it.
-#[inline]
-fn stays_in_l1<T: Copy>(b: RawMatrix<T>) -> bool {
-    let fits = b.rows.saturating_mul(b.cols) <= L1_ROOM_BYTES / size_of::<T>();
-    b.has_dense_rows() && fits && (b.rows <= 16 || !b.has_conflicting_rows())
-}
-
-/// What limits a product's speed, which decides how it is blocked.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Regime {
-    /// C has so few rows that packing B would cost more than it saves. B streams through, a few rows at a time.
-    StreamedB,
-    /// The same for a B that comes from memory and is used once. The hardware can follow eight long rows at a time.
-    LongStreams,
-    /// The same for any other B that comes from memory, in blocks that are a page wide, with the next one prefetched.
-    FetchedB,
-    /// B's rows are so short that it is nearly a packed panel as it is.
-    NarrowB,
-    /// There is too little arithmetic to hide the fetching of B. Blocks are small, so the next fits in L2 as well.
-    FewRows,
-    /// There is too little arithmetic to hide the fetching of A. KC is as large as L2 allows, so A is read in long runs.
-    FewCols,
-    /// Arithmetic is the limit.
-    Large,
-}
-
-impl Regime {
-    fn of<T: Scalar>(tile: Tile, caches: CacheSizes, Product { a, b, c, .. }: &Product<T>) -> Self {
-        const FEW: usize = 128;
-        if b.has_dense_rows() && b.row_stride.unsigned_abs() <= 512 / size_of::<T>() && c.rows <= FEW {
-            Self::NarrowB
-        } else if b.has_dense_rows() && c.rows <= 2 * tile.rows {
-            let has_long_streams = c.rows <= 4 && c.cols >= PAGE_BYTES / size_of::<T>();
-            match (caches.is_in_memory(*b), has_long_streams) {
-                (false, _) => Self::StreamedB,
-                (true, true) => Self::LongStreams,
-                (true, false) => Self::FetchedB,
-            }
-        } else if c.rows <= FEW.min(c.cols) {
-            Self::FewRows
-        } else if c.cols <= FEW && a.has_dense_rows() {
-            Self::FewCols
-        } else {
-            Self::Large
-        }
-    }
-
-    /// The largest blocks that suit the caches, when C is `rows` × `cols`.
-    fn limits<T>(self, tile: Tile, caches: CacheSizes, rows: usize, cols: usize) -> BlockSizes {
-        let [l1, l2, l3] = [caches.l1, caches.l2, caches.l3].map(|bytes| bytes / size_of::<T>());
-        // With this KC, MR rows of A and a panel of B fit in L1 together.
-        let depth = (l1 / 16).clamp(256, 512);
-        // Large blocks pass over A and C less often.
-        let feeds_from_l3 = l3 > l2;
-        let (inner, b_room) = match self {
-            Self::LongStreams => (8, l2),
-            Self::StreamedB if rows <= tile.rows => ((l2 / 4 / cols.max(1)).clamp(16, 128), l2),
-            // The second row of tiles must find the block still in L2.
-            Self::StreamedB => ((l2 / 4 / cols.max(1)).clamp(32, 128), l2 / 4),
-            Self::FetchedB => (32, 32 * PAGE_BYTES / size_of::<T>()),
-            Self::NarrowB => ((l1 / 2 / cols.max(1)).max(128), l2 / 2),
-            Self::FewRows => (depth / 2, l2 / 4),
-            Self::FewCols => ((l2 / 2 / cols.max(tile.cols())).max(depth), l2),
-            Self::Large if feeds_from_l3 => (512, l3.min(512 * 1024)),
-            Self::Large => (depth, l2 / 2),
-        };
-        let rows = match self {
-            Self::StreamedB | Self::LongStreams | Self::FetchedB | Self::NarrowB | Self::FewRows => usize::MAX,
-            Self::FewCols | Self::Large => l2 / 4 / inner,
-        };
-        BlockSizes { rows: rows.max(tile.rows) / tile.rows * tile.rows, inner, cols: b_room / inner }
-    }
 }
 
 /// The step, in whole `unit`s, that cuts `length` most evenly into as few pieces as `limit` allows.

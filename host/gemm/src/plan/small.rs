@@ -1,0 +1,57 @@
+//! Recognises the products that are so small that planning them would take longer than it could save.
+
+use super::caches::{L2_ROOM_BYTES, stays_in_l1};
+use crate::arch::{LINE_BYTES, Scalar};
+use crate::kernel::product::Product;
+
+/// If no dimension is above this, a product with dense rows needs no plan.
+const SMALL: usize = 64;
+/// The most entries in a B that [`has_tiny_b`] accepts.
+pub(crate) const TINY_ENTRIES: usize = 72;
+
+/// Whether the operands can go to the kernel as they are, because choosing would cost more time than it could save.
+#[inline(always)]
+pub(crate) fn is_small<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
+    // Dot products serve a narrow C better, if there is enough of it to pay for the planning.
+    let is_narrow = c.cols * size_of::<T>() <= 16
+        && a.cols > 12
+        && a.cols.saturating_mul(c.rows.saturating_add(8)) > if c.cols == 1 { 300 } else { 1000 };
+    // With short sums, no copy could pay for itself, unless C is too narrow to fill the vectors.
+    let has_short_sums = || {
+        c.rows.max(c.cols) <= 16 * SMALL
+            && a.cols <= SMALL / 4
+            && c.cols * size_of::<T>() >= LINE_BYTES
+            && c.rows * c.cols <= L2_ROOM_BYTES / size_of::<T>()
+            && c.rows > 1
+    };
+    (c.rows.max(a.cols).max(c.cols) <= SMALL || has_short_sums())
+        && !product.only_scales_c()
+        && c.has_dense_rows()
+        && stays_in_l1(*b)
+        && !is_narrow
+}
+
+/// Whether a small product is so plainly one for the dot-product kernel that it can go there without a plan.
+#[inline(always)]
+pub(crate) fn has_few_dots<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
+    c.rows.max(a.cols).max(c.cols) <= 4 * SMALL
+        && a.cols >= 4 * c.rows.min(c.cols) * (8 / size_of::<T>()).max(1)
+        && c.rows.min(c.cols) <= 4
+        && c.rows * c.cols <= 4 * SMALL
+        && a.has_dense_rows()
+        && b.has_dense_cols()
+        && !b.has_dense_rows()
+        && !product.only_scales_c()
+}
+
+/// Whether B has so few entries that copying them one by one is quicker than planning, whatever its strides.
+#[inline(always)]
+pub(crate) fn has_tiny_b<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
+    c.rows.max(b.rows).max(b.cols) <= SMALL
+        && b.rows * b.cols <= TINY_ENTRIES
+        // Otherwise the transposed product, which copies C in place of B, may be much the cheaper.
+        && (a.has_dense_rows() || a.cols <= 4 * c.cols)
+        && !b.has_dense_rows()
+        && !product.only_scales_c()
+        && c.has_dense_rows()
+}
