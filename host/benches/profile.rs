@@ -25,7 +25,7 @@ const RACED: [&str; 9] = [
     "deflate.rs",
 ];
 /// Each has a macro FIXED, and names its problem in its first line.
-const CURED: [&str; 10] = [
+const CURED: [&str; 20] = [
     "columns.c",
     "channels.c",
     "transpose.c",
@@ -36,6 +36,17 @@ const CURED: [&str; 10] = [
     "pages.c",
     "counters.c",
     "totals.cpp",
+    // The findings were tuned on the ten above, and never on these.
+    "factor.c",
+    "volume.c",
+    "mailboxes.cpp",
+    "orders.cpp",
+    "means.c",
+    "sieve.c",
+    "search.cpp",
+    "ranks.c",
+    "coroutines.c",
+    "server.cpp",
 ];
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;

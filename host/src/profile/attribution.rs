@@ -55,10 +55,26 @@ struct Shortcut {
 }
 
 impl Shortcut {
+    /// Neighbouring instructions get different entries. So do the kinds and sizes of access of one call of `memcpy`.
     #[inline(always)]
     fn index(tag: Tag) -> usize {
-        (tag.0 >> 1) as usize % SHORTCUTS
+        // Each term moves one part of the tag into the top ten bits: the return address, the size, and the kind.
+        const MULTIPLIER: u64 = 1 << 53 | 1 << 6 | 1 << 3;
+        (tag.0.wrapping_mul(MULTIPLIER) >> (u64::BITS - SHORTCUTS.ilog2())) as usize
     }
+}
+
+/// The shortcut that covers a record, if it is an access and there is one.
+#[inline(always)]
+fn find_shortcut<'a>(
+    shortcuts: &'a [Shortcut; SHORTCUTS],
+    space: &Space,
+    [address, tag]: Record,
+) -> Option<&'a Shortcut> {
+    let shortcut = &shortcuts[Shortcut::index(Tag(tag))];
+    let is_in_range = || address.wrapping_sub(shortcut.first) < shortcut.bytes;
+    let is_same_small_block = || space.small_block_at(address).is_some_and(|data| Some(data) == shortcut.data);
+    (shortcut.tag == Tag(tag) && (is_in_range() || is_same_small_block())).then_some(shortcut)
 }
 
 struct Process {
@@ -71,26 +87,13 @@ struct Process {
 }
 
 impl Process {
-    /// The shortcut that covers a record, if it is an access and there is one.
-    #[inline(always)]
-    fn shortcut(&self, [address, tag]: Record) -> Option<&Shortcut> {
-        let shortcut = &self.shortcuts[Shortcut::index(Tag(tag))];
-        let is_in_range = || address.wrapping_sub(shortcut.first) < shortcut.bytes;
-        let is_same_small_block = || self.space.small_block_at(address).is_some_and(|data| Some(data) == shortcut.data);
-        (shortcut.tag == Tag(tag) && (is_in_range() || is_same_small_block())).then_some(shortcut)
-    }
-
     /// Passes on the records at the front that shortcuts cover, and returns how many those were.
     #[inline(never)]
-    fn read_known<const CAUSES: bool>(
-        &self,
-        records: &[SharedRecord],
-        offset: u64,
-        profiler: &mut Profiler<'_>,
-    ) -> usize {
-        profiler.extend::<CAUSES, _>(records, |record| {
+    fn read_known(&self, records: &[SharedRecord], offset: u64, profiler: &mut Profiler<'_>) -> usize {
+        let (shortcuts, space) = (&*self.shortcuts, &self.space);
+        profiler.extend(records, move |record| {
             let record = rings::read_in_run(record);
-            Some((&self.shortcut(record)?.accessor, record[0] ^ offset))
+            Some((&find_shortcut(shortcuts, space, record)?.accessor, record[0] ^ offset))
         })
     }
 
@@ -143,17 +146,15 @@ impl<'s> Attribution<'s> {
         let offset = thread.process << PROCESS_SHIFT;
         self.accesses_seen = true;
         loop {
-            let records = ring.records(thread.position, end);
-            thread.position += match (&self.function, self.profiler.finds_causes()) {
-                (None, false) => process.read_known::<false>(records, offset, &mut self.profiler),
-                (None, true) => process.read_known::<true>(records, offset, &mut self.profiler),
-                (Some(_), _) => 0,
-            } as u64;
+            if self.function.is_none() {
+                let records = ring.records(thread.position, end);
+                thread.position += process.read_known(records, offset, &mut self.profiler) as u64;
+            }
             let record @ [address, tag] = ring.record(thread.position);
             if thread.position >= end || !Tag(tag).is_access() {
                 return;
             }
-            let shortcut = process.shortcut(record).copied().unwrap_or_else(|| {
+            let shortcut = find_shortcut(&process.shortcuts, &process.space, record).copied().unwrap_or_else(|| {
                 let mut resolver = Resolver { process, catalogue: &mut self.catalogue, function: &self.function };
                 resolver.renew_shortcut(Tag(tag), address, &mut self.profiler)
             });

@@ -27,7 +27,8 @@
 #include <link.h>
 #endif
 
-enum { LAYOUT = 2, RINGS = 256, RECORDS = 65536, PAGE = 4096, MAX_FRAMES = 448, ALLOCATION_FRAMES = 32 };
+// A ring lasts about a millisecond, which is longer than a sleeping thread takes to wake.
+enum { LAYOUT = 3, RINGS = 256, RECORDS = 1 << 18, PAGE = 4096, MAX_FRAMES = 448, ALLOCATION_FRAMES = 32 };
 enum kind { LOAD, STORE, ALLOCATE, FREE, CALLERS, MODULE, THREAD };
 enum order { RECORD, LET_GO, STOP };
 enum state { UNUSED, CLAIMED, LIVE, FINISHED };
@@ -83,7 +84,7 @@ static inline __attribute__((always_inline)) void record(uint64_t address, uint6
     ring->records[head % RECORDS] = (struct record){address, tag};
     SET(ring->head, head + 1);
     // The command's core has read these lines, and getting one back takes as long as writing many records.
-    __builtin_prefetch(&ring->records[head % RECORDS] + 48, 1);
+    __builtin_prefetch(&ring->records[head % RECORDS] + 128, 1);
 }
 
 #ifdef TILEWRIGHT_HOOK

@@ -12,9 +12,9 @@ use tempfile::NamedTempFile;
 use super::error::{Doing, Error};
 
 pub const VARIABLE: &str = "TILEWRIGHT_RINGS";
-const LAYOUT: u64 = 2;
+const LAYOUT: u64 = 3;
 pub const RINGS: usize = 256;
-pub const RECORDS: usize = 65536;
+pub const RECORDS: usize = 1 << 18;
 const PAGE_WORDS: usize = 512;
 const RING_WORDS: usize = PAGE_WORDS + 2 * RECORDS;
 
@@ -132,7 +132,7 @@ pub type SharedRecord = [AtomicU64; 2];
 /// Reads one of a run of records, and asks for those well after it, which are still in the cache of the program's core.
 #[inline(always)]
 pub fn read_in_run(record: &SharedRecord) -> Record {
-    tilewright_gemm::internals::prefetch_to_l1(record.as_ptr().wrapping_add(128));
+    tilewright_gemm::internals::prefetch_to_l1(record.as_ptr().wrapping_add(256));
     [record[0].load(Relaxed), record[1].load(Relaxed)]
 }
 

@@ -80,7 +80,8 @@ pub fn run(command: &mut Command, settings: &Settings<'_>) -> Result<Run, Error>
 
     let mut checked = Instant::now();
     let status = loop {
-        let is_idle = reader.read_round(&rings) < PIECE / 8;
+        // Reading close behind a thread would take the lines that it is writing from its core, so it gets a head start.
+        let is_idle = reader.read_round(&rings) < PIECE;
         if is_idle || checked.elapsed() > CHECK_EVERY {
             if let Some(status) = watch.check(&rings)? {
                 break status;

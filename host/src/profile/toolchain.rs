@@ -173,7 +173,11 @@ fn build(cache: &Path, folder: &Path) -> Result<(), Error> {
     } else {
         &["-shared", "-pthread", "-ldl", "-Wl,-soname,libtilewright_recorder.so"]
     };
-    let hooks = [(LLVM_HOOK, &["-c", "-DTILEWRIGHT_HOOK=0"][..]), (GCC_HOOK, &["-c", "-DTILEWRIGHT_HOOK=1"])];
+    // A hook's usual path calls nothing, so it needs no frame.
+    let hooks = [
+        (LLVM_HOOK, &["-c", "-DTILEWRIGHT_HOOK=0", "-momit-leaf-frame-pointer"][..]),
+        (GCC_HOOK, &["-c", "-DTILEWRIGHT_HOOK=1", "-momit-leaf-frame-pointer"]),
+    ];
     for (output, flags) in hooks.into_iter().chain([(LIBRARY, library)]) {
         let mut command = Command::new(&compiler.program);
         command

@@ -23,9 +23,23 @@ pub(super) struct Counter<'s> {
     blocks: [Block; BATCH],
     length: usize,
     repeats: Repeats,
+    filter: Filter,
+    /// The repeats that have been kept out of this batch.
+    dropped: usize,
     /// The batch is full at this length, which is less than `BATCH` only where the warm-up ends.
     room: usize,
     line_bytes: u32,
+}
+
+/// How repeats are kept out of a batch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Filter {
+    /// Pages are compared as well as lines, and the study of causes gets its samples and blocks.
+    Thorough,
+    /// Only lines are compared.
+    Lines,
+    /// Lately there were too few repeats to pay for finding them, so this many batches take every access.
+    Resting(u32),
 }
 
 /// A batch that has been simulated. Each slice has an entry for each access.
@@ -39,12 +53,15 @@ pub(super) struct Batch<'a> {
 
 impl<'s> Counter<'s> {
     pub fn new(machine: &Machine, slots: &'s mut [Slot], watcher: Watcher) -> Result<Self, Error> {
+        let is_thorough = watcher.needs_outcomes || !machine.tlbs.is_empty();
         let mut counter = Self {
             simulator: Simulator::new(machine, slots, watcher)?,
             steps: std::array::from_fn(|origin| Step { origin: origin as u16, ..Step::EMPTY }),
             blocks: [Block::default(); BATCH],
             length: 0,
             repeats: Repeats::new(machine),
+            filter: if is_thorough { Filter::Thorough } else { Filter::Lines },
+            dropped: 0,
             room: 0,
             line_bytes: machine.levels[0].config.line_bytes() as u32,
         };
@@ -61,44 +78,65 @@ impl<'s> Counter<'s> {
     }
 
     /// Adds the records at the front for which `read` gives an accessor and an address, and returns how many it added.
-    /// It passes `each` the batches that fill up. Blocks and samples are kept only if `CAUSES` is set.
+    /// It passes `each` the batches that fill up.
     #[inline(always)]
-    pub fn extend<'a, const CAUSES: bool, R>(
+    pub fn extend<'a, R>(
         &mut self,
         records: &[R],
-        read: impl Fn(&R) -> Option<(&'a Accessor, u64)>,
+        read: impl Fn(&R) -> Option<(&'a Accessor, u64)> + Copy,
         mut each: impl FnMut(Batch<'_>),
     ) -> usize {
         let mut rest = records;
         loop {
-            if self.simulator.runs_batches {
-                let (Watcher { counts, sites, .. }, line_bytes) = (&mut self.simulator.observer, self.line_bytes);
-                let (counts, mut length, waiting) = (&mut counts[..], self.length, rest.len());
-                while let [record, later @ ..] = rest
-                    && let Some((accessor, address)) = read(record)
-                    && (address as u32 & (line_bytes - 1)) + accessor.bytes <= line_bytes
-                    && length < BATCH
-                {
-                    // Without the causes, simulating a repeat costs no more than finding it.
-                    if !CAUSES || self.repeats.admits(accessor.operation, address, |line| !is_sampled(line, SAMPLING)) {
-                        let step = &mut self.steps[length];
-                        (step.address, step.bytes, step.operation) = (address, accessor.bytes, accessor.operation);
-                        sites[length] = accessor.site;
-                        if CAUSES {
-                            self.blocks[length] = accessor.block;
-                        }
-                        length += 1;
-                    }
-                    counts[accessor.site.index()].accesses += 1;
-                    rest = later;
-                }
-                self.simulator.count_repeats((waiting - rest.len() - (length - self.length)) as u64);
-                self.length = length;
-            }
-            let Some((accessor, address)) = rest.first().and_then(&read) else { return records.len() - rest.len() };
+            let taken = match self.filter {
+                _ if !self.simulator.runs_batches => 0,
+                Filter::Thorough => self.fill::<true, R>(rest, read, |repeats, operation, address| {
+                    repeats.admits::<true>(operation, address, |line| !is_sampled(line, SAMPLING))
+                }),
+                Filter::Lines => self.fill::<false, R>(rest, read, |repeats, operation, address| {
+                    repeats.admits::<false>(operation, address, |_| true)
+                }),
+                Filter::Resting(_) => self.fill::<false, R>(rest, read, |_, _, _| true),
+            };
+            rest = &rest[taken..];
+            let Some((accessor, address)) = rest.first().and_then(read) else { return records.len() - rest.len() };
             self.push(accessor, address, &mut each);
             rest = &rest[1..];
         }
+    }
+
+    /// The usual case of `extend`, which stops at a full batch and at an access that straddles two lines.
+    #[inline(never)]
+    fn fill<'a, const BLOCKS: bool, R>(
+        &mut self,
+        records: &[R],
+        read: impl Fn(&R) -> Option<(&'a Accessor, u64)>,
+        admits: impl Fn(&mut Repeats, Operation, u64) -> bool,
+    ) -> usize {
+        let (Watcher { counts, sites, .. }, offset_mask) = (&mut self.simulator.observer, self.line_bytes - 1);
+        let (counts, mut length, mut rest) = (&mut counts[..], self.length, records);
+        while let [record, later @ ..] = rest
+            && let Some((accessor, address)) = read(record)
+            && accessor.bytes.wrapping_sub(1) <= !address as u32 & offset_mask
+            && length < BATCH
+        {
+            if admits(&mut self.repeats, accessor.operation, address) {
+                let step = &mut self.steps[length];
+                (step.address, step.bytes, step.operation) = (address, accessor.bytes, accessor.operation);
+                sites[length] = accessor.site;
+                if BLOCKS {
+                    self.blocks[length] = accessor.block;
+                }
+                length += 1;
+            }
+            counts[accessor.site.index()].accesses += 1;
+            rest = later;
+        }
+        let taken = records.len() - rest.len();
+        let dropped = taken - (length - self.length);
+        self.simulator.count_repeats(dropped as u64);
+        (self.length, self.dropped) = (length, self.dropped + dropped);
+        taken
     }
 
     /// Adds an access of any length. Each line that it touches may miss for a reason of its own.
@@ -116,7 +154,7 @@ impl<'s> Counter<'s> {
             let (length, part) = (self.length, bytes.min(self.line_bytes - (address as u32 & (self.line_bytes - 1))));
             self.steps[length] = Step { address, bytes: part, operation, ..self.steps[length] };
             if self.simulator.runs_batches {
-                self.repeats.admits(operation, address, |line| !is_sampled(line, SAMPLING));
+                self.repeats.admits::<true>(operation, address, |line| !is_sampled(line, SAMPLING));
             }
             self.counts()[site.index()].accesses += u64::from(operation != Operation::Fetch);
             (self.simulator.observer.sites[length], self.blocks[length]) = (site, block);
@@ -134,6 +172,12 @@ impl<'s> Counter<'s> {
         self.measure_room();
         // The study of causes must see every line that is in use now and then, to know that it still is.
         self.repeats.forget();
+        self.filter = match (self.filter, std::mem::take(&mut self.dropped)) {
+            (Filter::Lines, dropped) if dropped < length => Filter::Resting(32),
+            (Filter::Resting(0), _) => Filter::Lines,
+            (Filter::Resting(batches), _) => Filter::Resting(batches - 1),
+            (filter, _) => filter,
+        };
         let ends_warm_up = was_warming_up && self.simulator.warm_up_left().is_none();
         let Watcher { counts, sites, outcomes, .. } = &mut self.simulator.observer;
         if ends_warm_up {

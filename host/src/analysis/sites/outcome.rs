@@ -63,7 +63,7 @@ pub(super) struct Watcher {
     pub sites: [SiteId; BATCH],
     pub outcomes: [Outcome; BATCH],
     /// Whether queues must be turned into outcomes, as well as into counts.
-    needs_outcomes: bool,
+    pub needs_outcomes: bool,
     current: usize,
     is_fetching: bool,
     data_levels: usize,

@@ -90,10 +90,6 @@ impl<'s> Profiler<'s> {
         Ok(Self { counter, machine, site_ids, locations, data_of, other_counts, study })
     }
 
-    pub fn finds_causes(&self) -> bool {
-        self.study.causes.is_some()
-    }
-
     pub fn site(&mut self, location: LocationId, data: DataId) -> SiteId {
         *self.site_ids.entry((location, data)).or_insert_with(|| {
             self.locations.push(location);
@@ -153,14 +149,9 @@ impl<'s> Profiler<'s> {
     }
 
     /// Takes the records at the front for which `read` gives an accessor and an address, and returns how many it took.
-    /// `CAUSES` must equal [`finds_causes`](Self::finds_causes).
     #[inline(always)]
-    pub fn extend<'a, const CAUSES: bool, R>(
-        &mut self,
-        records: &[R],
-        read: impl Fn(&R) -> Option<(&'a Accessor, u64)>,
-    ) -> usize {
-        self.counter.extend::<CAUSES, R>(records, read, |batch| self.study.take(batch))
+    pub fn extend<'a, R>(&mut self, records: &[R], read: impl Fn(&R) -> Option<(&'a Accessor, u64)> + Copy) -> usize {
+        self.counter.extend(records, read, |batch| self.study.take(batch))
     }
 
     pub fn finish(mut self, catalogue: Catalogue) -> Result<Profile, Error> {

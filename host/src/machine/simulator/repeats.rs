@@ -16,9 +16,8 @@ const ENTRIES: usize = 256;
 #[derive(Clone, Copy, Default)]
 struct Entry {
     line: u64,
-    /// The epochs in which a load, and a store, of the line would change nothing.
-    load_epoch: u32,
-    store_epoch: u32,
+    /// The epochs in which a load, and a store, of the line would change nothing. An index has no branch to mispredict.
+    epochs: [u32; 2],
 }
 
 pub(crate) struct Repeats {
@@ -56,19 +55,30 @@ impl Repeats {
     }
 
     /// Whether an access within one line must be simulated. Unless `may_drop_next` is true of its line, so must the next.
+    ///
+    /// `TLB` may be false only if the machine has none.
     #[inline(always)]
-    pub fn admits(&mut self, operation: Operation, address: u64, may_drop_next: impl Fn(u64) -> bool) -> bool {
-        let (line, page) = (address >> self.line_shift, address >> self.page_shift);
+    pub fn admits<const TLB: bool>(
+        &mut self,
+        operation: Operation,
+        address: u64,
+        may_drop_next: impl Fn(u64) -> bool,
+    ) -> bool {
+        let (line, page, is_store) =
+            (address >> self.line_shift, address >> self.page_shift, operation != Operation::Load);
         let entry = &mut self.lines[usize::from(line as u8 & self.line_mask)];
         let newest_page = &mut self.pages[usize::from(page as u8 & self.page_mask)];
-        let trusted_epoch = if operation == Operation::Load { entry.load_epoch } else { entry.store_epoch };
-        if entry.line == line && trusted_epoch == self.epoch && *newest_page == page {
+        if entry.line == line && entry.epochs[usize::from(is_store)] == self.epoch && (!TLB || *newest_page == page) {
             return false;
         }
-        let may_prefetch = entry.line != line || self.epoch.wrapping_sub(entry.load_epoch) >= self.lifetime;
-        let is_dirty = operation != Operation::Load || (!may_prefetch && entry.store_epoch == entry.load_epoch);
-        let load_epoch = if may_drop_next(line) { self.epoch } else { 0 };
-        (*entry, *newest_page) = (Entry { line, load_epoch, store_epoch: if is_dirty { load_epoch } else { 0 } }, page);
+        let [load_epoch, store_epoch] = entry.epochs;
+        let may_prefetch = entry.line != line || self.epoch.wrapping_sub(load_epoch) >= self.lifetime;
+        let is_dirty = is_store || (!may_prefetch && store_epoch == load_epoch);
+        let epoch = if may_drop_next(line) { self.epoch } else { 0 };
+        *entry = Entry { line, epochs: [epoch, if is_dirty { epoch } else { 0 }] };
+        if TLB {
+            *newest_page = page;
+        }
         self.epoch += if may_prefetch { self.epoch_step } else { 0 };
         true
     }
