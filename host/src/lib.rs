@@ -2,6 +2,7 @@
 
 // Each module imports only those that come before it in this list:
 //
+//   system     memory, signals and progress
 //   files      matrix and trace formats
 //   machine    describes and simulates caches, prefetchers, TLBs, cores and memory
 //   analysis   consumes accesses: counts by region, causes of misses, reuse distances
@@ -23,6 +24,7 @@ mod measure;
 mod profile;
 #[cfg(feature = "cli")]
 mod report;
+mod system;
 mod table;
 #[cfg(feature = "cli")]
 mod workload;

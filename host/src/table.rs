@@ -2,7 +2,17 @@
 
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
+
+/// Spells out the characters that would control a terminal, or reorder its line, as `\u{1b}` and the like.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_control = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_control) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
 
 /// A count with thousands separators, such as `2,113,536`.
 pub fn thousands(count: u64) -> String {
@@ -31,10 +41,15 @@ pub fn binary_size(bytes: u64) -> String {
     format!("{} {unit}", thousands(bytes >> shift))
 }
 
+/// Passes each row of a table to a function, as often as it is called.
+pub type RowSource = Box<dyn Fn(&mut dyn FnMut(&[String]))>;
+
 /// A table of figures, which are aligned right. Its first and last columns may be labels, which are aligned left.
 pub struct Table {
     pub header: Vec<String>,
     pub body: Vec<Vec<String>>,
+    /// Rows after those of `body`, which are too many to hold.
+    streamed: Option<RowSource>,
     label_columns: usize,
     trailing_labels: usize,
 }
@@ -45,6 +60,7 @@ impl Table {
         Self {
             header: header.into_iter().map(Into::into).collect(),
             body: Vec::new(),
+            streamed: None,
             label_columns: 1,
             trailing_labels: 0,
         }
@@ -68,30 +84,54 @@ impl Table {
         self
     }
 
+    pub fn streamed(self, source: RowSource) -> Self {
+        Self { streamed: Some(source), ..self }
+    }
+
+    pub fn for_each_row(&self, mut each: impl FnMut(&[String])) {
+        self.body.iter().for_each(|row| each(row));
+        self.streamed.iter().for_each(|source| source(&mut each));
+    }
+
     pub fn is_label(&self, column: usize) -> bool {
         column < self.label_columns || column + self.trailing_labels >= self.header.len()
     }
 }
 
-/// Every row ends with a newline.
+/// Every row ends with a newline. The alternate form dims the header, for a terminal.
 impl Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = || [&self.header].into_iter().chain(&self.body);
-        let width = |column| rows().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max();
-        let widths: Vec<usize> = (0..self.header.len()).filter_map(width).collect();
-        for row in rows() {
+        let length = |cell: &String| printable(cell).chars().count();
+        let mut widths: Vec<usize> = self.header.iter().map(length).collect();
+        self.for_each_row(|row| widths.iter_mut().zip(row).for_each(|(width, cell)| *width = length(cell).max(*width)));
+        let line = |row: &[String]| {
             let mut line = String::new();
             for (column, (cell, width)) in row.iter().zip(&widths).enumerate() {
-                let padding = " ".repeat(width - cell.chars().count());
-                line.extend(if self.is_label(column) {
-                    [cell.as_str(), &padding, "  "]
-                } else {
-                    [padding.as_str(), cell, "  "]
-                });
+                let (padding, cell) = (&*" ".repeat(width - length(cell)), &*printable(cell));
+                line.extend(if self.is_label(column) { [cell, padding, "  "] } else { [padding, cell, "  "] });
             }
-            writeln!(f, "{}", line.trim_end())?;
-        }
-        Ok(())
+            line.truncate(line.trim_end().len());
+            line
+        };
+        let mut written = Emphasis::Faint.write_line(f, &line(&self.header));
+        self.for_each_row(|row| written = written.and_then(|()| writeln!(f, "{}", line(row))));
+        written
+    }
+}
+
+/// How a line stands out on a terminal. The numbers are those of ANSI's escape sequences.
+#[derive(Clone, Copy)]
+pub enum Emphasis {
+    Bold = 1,
+    Faint = 2,
+    Cyan = 36,
+}
+
+impl Emphasis {
+    /// Writes a line, with this emphasis if the formatter is in its alternate form.
+    pub fn write_line(self, f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+        let text = printable(text);
+        if f.alternate() { writeln!(f, "\x1b[{}m{text}\x1b[0m", self as u8) } else { writeln!(f, "{text}") }
     }
 }
 

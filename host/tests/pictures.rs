@@ -55,7 +55,15 @@ fn each_chart_gets_a_file_and_the_page_may_lie_among_them() {
     );
     assert_eq!(
         file_names(&folder.path().join("new/out")),
-        ["classes-l1.svg", "index.html", "miss-curves.svg", "operands-tiled-l1.svg", "sets-l1.svg", "traffic-l1.svg"]
+        [
+            "classes-by-data-l1.svg",
+            "classes-l1.svg",
+            "index.html",
+            "miss-curves.svg",
+            "operands-tiled-l1.svg",
+            "sets-l1.svg",
+            "traffic-l1.svg"
+        ]
     );
 }
 

@@ -101,6 +101,25 @@ test("the maps of sets and addresses find a conflict", async () => {
     assert.equal(await page.locator("#chart-addresses-l1").getByText("0xfffffffffffff800").count(), 1);
     const classes = await page.locator("#chart-classes-l1 g .block").allTextContents();
     assert.deepEqual(classes, ["compulsory: 4", "conflict: 27"]);
+
+    const tips = (chart) => page.locator(`#chart-${chart} .tips title`).allTextContents();
+    assert.equal((await tips("sets-l1"))[5], "set 5: 30 misses");
+    assert.deepEqual((await tips("addresses-l1")).slice(0, 2), ["0xa0: 10 misses", "0x2a0: 10 misses"]);
+    const worst = (section) => page.locator(`#${section} tbody tr`).first().locator("td").allTextContents();
+    assert.deepEqual(await worst("misses-by-set"), ["trace", "L1", "5", "30", "15.5×", "3", "0xa0"]);
+    assert.deepEqual(await worst("misses-by-address"), ["trace", "L1", "-", "0xa0", "5", "10", "32.26%"]);
+  });
+});
+
+test("of curves that coincide, the lower one is wider", async () => {
+  // In a cache that holds everything, every kernel misses alike.
+  tilewright("sweep matmul --shape 8 --kernel tiled,register --vary frames=64,128 --html page.html");
+  await visit("page.html", async (page) => {
+    const curves = page.locator("#chart-misses-l1 g polyline.solid");
+    const [under, over] = await curves.evaluateAll((lines) =>
+      lines.map((line) => [line.getAttribute("points"), parseFloat(getComputedStyle(line).strokeWidth)]),
+    );
+    assert.ok(under[0] === over[0] && under[1] >= over[1] + 3);
   });
 });
 

@@ -7,7 +7,7 @@ import { test } from "node:test";
 
 import { number, scratch, settled, tilewright, visit } from "./harness.js";
 
-const COUNTERS = "accesses hits reads eviction_writes flush_writes transfers evictions peak_lines".split(" ");
+const COUNTERS = "accesses hits misses reads eviction_writes flush_writes transfers evictions peak_lines".split(" ");
 const WORKED_EXAMPLE = "sim matmul --shape 4x4x4 --kernel untiled,tiled --tile 2 --line-words 2 --frames 7";
 
 /** Writes `run.html`, and returns the runs with their steps. */
@@ -28,7 +28,7 @@ async function shown(page, side) {
 }
 
 function countersOf(record) {
-  return COUNTERS.map((name) => record[name]);
+  return COUNTERS.map((name) => record[name === "misses" ? "reads" : name]);
 }
 
 async function expectStep(page, side, step) {
@@ -81,7 +81,8 @@ test("each access is told as --events prints it", async () => {
       await page.keyboard.press("ArrowRight");
       const [, kind, address, number, outcome] = line.match(/(\w+) (\d+) line (\d+) (.*)/);
       const [name, offset, cols] = address < 16 ? ["A", address, 5] : ["B", address - 16, 3];
-      const told = outcome.replace(" evict", ", evicts").replace("write-back", "and writes it back");
+      const eviction = (_, victim) => `, evicts line ${victim} of ${victim < 8 ? "A" : "B"}, the least recently used`;
+      const told = outcome.replace(/ evict (\d+)/, eviction).replace(" write-back", ", and writes it back");
       const expected = `${kind} ${name}[${Math.floor(offset / cols)},${offset % cols}], line ${number}: ${told}`;
       assert.equal((await shown(page, 0)).event, expected);
     }
@@ -179,4 +180,78 @@ test("it opens where a link says, plays, pauses and stops at the end", async () 
     assert.deepEqual((await shown(page, 1)).counters, countersOf(tiled));
     assert.equal(await page.locator("[data-action=toggle]").textContent(), "Play");
   }, { hash: "#at=56" });
+});
+
+const kernels = (page) => page.getByLabel("Kernel").evaluateAll((choices) => choices.map((choice) => choice.value));
+
+test("the address keeps the position and the kernels, and the page follows it", async () => {
+  tilewright("sim matmul --shape 16 --html run.html");
+  await visit("run.html", async (page) => {
+    await page.getByLabel("Kernel").last().selectOption("register");
+    await settled(page);
+    await scrub(page, 6657);
+    await page.getByRole("link", { name: "Traffic" }).click();
+    await page.waitForURL(/#at=6657&kernels=untiled,register$/);
+    await page.reload();
+    await settled(page);
+    assert.deepEqual([await position(page), await kernels(page)], [6657, ["untiled", "register"]]);
+
+    await page.evaluate(() => (location.hash = "#at=12&kernels=ijk,recursive"));
+    await page.getByText("access 12 of").waitFor();
+    assert.deepEqual(await kernels(page), ["ijk", "recursive"]);
+    const colours = (selector) => page.locator(selector).evaluateAll((all) => all.map((it) => getComputedStyle(it).stroke));
+    const curves = await colours("#chart-miss-curves g polyline.solid");
+    assert.deepEqual(await colours("#curves polyline"), [curves[0], curves[4]]);
+  });
+});
+
+test("buttons go from miss to miss, and Space then plays", async () => {
+  const transpose = "sim transpose --shape 4 --kernel recursive --line-words 4 --frames 4";
+  const lines = tilewright(`${transpose} --events --html run.html`).trim().split("\n");
+  const misses = lines.flatMap((line, index) => (line.includes("miss") ? [index + 1] : []));
+  await visit("run.html", async (page) => {
+    for (const [name, expected] of [["Next miss", misses], ["Previous miss", misses.toReversed().slice(1)]]) {
+      for (const miss of expected) {
+        await page.getByRole("button", { name }).click();
+        assert.equal(await position(page), miss);
+      }
+    }
+    const label = () => page.locator("[data-action=toggle]").textContent();
+    await page.keyboard.press("Space");
+    assert.equal(await label(), "Pause");
+    // After Tab, Space presses the button that has the focus, which steps and so pauses.
+    await page.keyboard.press("Tab");
+    await page.keyboard.press("Space");
+    await page.keyboard.press("Space");
+    assert.equal(await label(), "Play");
+  });
+});
+
+test("on a phone the controls stay in view, and only a sideways swipe scrubs", async () => {
+  tilewright(`${WORKED_EXAMPLE} --html run.html`);
+  await visit("run.html", async (page) => {
+    const touch = await page.context().newCDPSession(page);
+    const swipe = async (across, down) => {
+      const { x, y, height } = await page.locator(".timeline").boundingBox();
+      const at = (step) => [{ x: x + 100 + (across * step) / 10, y: y + height / 2 + (down * step) / 10 }];
+      await touch.send("Input.dispatchTouchEvent", { type: "touchStart", touchPoints: at(0) });
+      for (let step = 1; step <= 10; step++) {
+        await touch.send("Input.dispatchTouchEvent", { type: "touchMove", touchPoints: at(step) });
+      }
+      await touch.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
+    };
+    await swipe(100, 3);
+    await page.waitForFunction(() => document.querySelector("#position").value > 110);
+    const scrubbed = await position(page);
+    await swipe(3, -150);
+    await page.waitForFunction(() => scrollY > 0);
+    assert.equal(await position(page), scrubbed);
+
+    await page.locator(".pane .frames").last().evaluate((frames) => frames.scrollIntoView({ block: "end" }));
+    const { y, height } = await page.locator(".controls").boundingBox();
+    const pane = await page.locator(".pane").last().boundingBox();
+    assert.ok(y >= 0 && y + height <= pane.y, `the controls end at ${y + height}, and the kernel starts at ${pane.y}`);
+    await page.getByRole("button", { name: "Next miss" }).tap();
+    assert.ok((await position(page)) > scrubbed);
+  }, { viewport: { width: 390, height: 844 }, hasTouch: true, isMobile: true });
 });

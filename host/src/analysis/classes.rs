@@ -7,6 +7,7 @@ use tilewright_core::cache::{
 use tilewright_core::memory::AccessKind;
 
 use crate::machine::{Level, Prefetcher};
+use crate::system::memory::Room;
 
 /// A level's misses by cause.
 ///
@@ -35,6 +36,17 @@ pub struct MissClasses {
     pub coherence: u64,
 }
 
+impl MissClasses {
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            compulsory: self.compulsory + other.compulsory,
+            capacity: self.capacity + other.capacity,
+            conflict: self.conflict + other.conflict,
+            coherence: self.coherence + other.coherence,
+        }
+    }
+}
+
 /// Classifies one level's misses by running a fully associative cache of the same size, its twin, beside it.
 pub(super) struct Classifier<'s> {
     twin: Hierarchy<'s>,
@@ -44,11 +56,15 @@ pub(super) struct Classifier<'s> {
     taken: FxHashSet<u64>,
     /// Whether a line's first access can hit, because it was prefetched.
     is_prefetched: bool,
-    pub classes: MissClasses,
+    pub room: Room,
 }
 
 impl<'s> Classifier<'s> {
-    pub fn new(&Level { config, prefetcher, .. }: &Level, slots: &'s mut [Slot]) -> Result<Self, ConfigError> {
+    pub fn new(
+        &Level { config, prefetcher, .. }: &Level,
+        slots: &'s mut [Slot],
+        most_lines: usize,
+    ) -> Result<Self, ConfigError> {
         let mut policies = config.policies();
         // A PLRU tree needs a power of two of ways. Otherwise the twin uses LRU, which PLRU approximates.
         if policies.replacement == Replacement::Plru && !config.lines().is_power_of_two() {
@@ -61,24 +77,25 @@ impl<'s> Classifier<'s> {
             seen: FxHashSet::default(),
             taken: FxHashSet::default(),
             is_prefetched: prefetcher != Prefetcher::None,
-            classes: MissClasses::default(),
+            room: Room::new(24, most_lines),
         })
     }
 
+    /// Adds the access to `classes`, if it has missed.
     #[inline]
-    pub fn access(&mut self, kind: AccessKind, address: u64, bytes: u32, lookup: Lookup) {
+    pub fn access(&mut self, kind: AccessKind, address: u64, bytes: u32, lookup: Lookup, classes: &mut MissClasses) {
         let in_twin = self.twin.access(kind, address, bytes);
         let line = address >> self.line_shift;
         // A line's first access misses in the twin, so only the twin's misses need remembering.
         let may_be_new = in_twin == Lookup::Miss && (lookup == Lookup::Miss || self.is_prefetched);
-        let is_new = may_be_new && self.seen.insert(line);
+        let is_new = may_be_new && self.room.allows(self.seen.len()) && self.seen.insert(line);
         let was_taken = !self.taken.is_empty() && self.taken.remove(&line);
         match lookup {
             Lookup::Hit => {}
-            Lookup::Miss if was_taken => self.classes.coherence += 1,
-            Lookup::Miss if in_twin == Lookup::Hit => self.classes.conflict += 1,
-            Lookup::Miss if is_new => self.classes.compulsory += 1,
-            Lookup::Miss => self.classes.capacity += 1,
+            Lookup::Miss if was_taken => classes.coherence += 1,
+            Lookup::Miss if in_twin == Lookup::Hit => classes.conflict += 1,
+            Lookup::Miss if is_new => classes.compulsory += 1,
+            Lookup::Miss => classes.capacity += 1,
         }
     }
 

@@ -37,7 +37,8 @@ impl Analysis {
         level: &'a LevelAnalysis,
     ) -> impl Iterator<Item = (&'a str, RegionCounts)> {
         let named = self.regions.iter().map(|region| region.name.as_str()).zip(level.regions.iter().copied());
-        named.chain((level.elsewhere != RegionCounts::default()).then_some((ELSEWHERE, level.elsewhere)))
+        let is_used = RegionCounts { classes: None, ..level.elsewhere } != RegionCounts::default();
+        named.chain(is_used.then_some((ELSEWHERE, level.elsewhere)))
     }
 
     /// A row for each level, with the causes of its misses if they were studied.
@@ -54,27 +55,30 @@ impl Analysis {
         table
     }
 
-    pub(crate) const REGION_HEADINGS: [&str; 4] = ["misses", "share", "bytes in", "bytes out"];
+    /// The causes of the misses are among them if they were studied.
+    pub(crate) fn region_headings(&self) -> impl Iterator<Item = &'static str> {
+        let classes =
+            MissClasses::HEADINGS.into_iter().filter(|_| self.levels.iter().any(|level| level.classes.is_some()));
+        ["misses", "share", "bytes in", "bytes out"].into_iter().chain(classes)
+    }
 
-    /// For each level and region: their names, and then the cells under [`Self::REGION_HEADINGS`].
-    pub(crate) fn region_rows(&self) -> impl Iterator<Item = [String; 6]> {
+    /// For each level and region: their names, and then the cells under [`Self::region_headings`].
+    pub(crate) fn region_rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.levels.iter().enumerate().flat_map(move |(depth, level)| {
             self.named_regions(level).map(move |(name, counts)| {
                 let [misses, bytes_in, bytes_out] = [counts.misses, counts.bytes_in, counts.bytes_out].map(thousands);
-                [
-                    level_name(depth),
-                    name.into(),
-                    misses,
-                    percent(counts.misses, level.counts.misses),
-                    bytes_in,
-                    bytes_out,
-                ]
+                let share = percent(counts.misses, level.counts.misses);
+                let classes = counts.classes.iter().flat_map(MissClasses::counts).map(thousands);
+                [level_name(depth), name.into(), misses, share, bytes_in, bytes_out]
+                    .into_iter()
+                    .chain(classes)
+                    .collect()
             })
         })
     }
 
     pub(crate) fn regions_table(&self) -> Table {
-        Table::new(["level", "region"].into_iter().chain(Self::REGION_HEADINGS))
+        Table::new(["level", "region"].into_iter().chain(self.region_headings()))
             .label_columns(2)
             .rows(self.region_rows())
     }

@@ -2,6 +2,7 @@
 
 use tilewright_core::cache::ConfigError;
 
+use super::Study;
 use crate::machine;
 
 /// The most accesses for optimal replacement. They take 2 GiB, and are enough for a product of 512³.
@@ -29,9 +30,15 @@ pub enum Error {
     /// The regions of these names share a byte.
     #[error("regions {0} and {1} overlap")]
     RegionOverlap(String, String),
-    /// There are too many accesses to hold for [`Study::Optimal`](super::Study::Optimal).
+    /// There are too many accesses to hold for [`Study::Optimal`].
     #[error("optimal replacement holds the trace in memory, and takes at most {MAX_OPTIMAL_ACCESSES} accesses")]
     TooLongForOptimal,
+    /// The caches need this many bytes of memory to be simulated, which the system doesn't have.
+    #[error("not enough memory: simulating these caches takes {} MiB", .0.div_ceil(1 << 20))]
+    CachesOutOfMemory(u64),
+    /// A study needs more memory for the lines that the run touches than the system has.
+    #[error("not enough memory: {} needs more for the lines that this run touches", .0.description())]
+    StudyOutOfMemory(Study),
 }
 
 impl From<machine::Error> for Error {

@@ -2,6 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::system::memory::{Room, can_reserve};
+
 /// How often one line missed.
 ///
 /// ```
@@ -33,25 +35,32 @@ const MOST_DENSE_LINES: u64 = 1 << 24;
 pub(super) struct LineCounter {
     dense: Vec<u64>,
     sparse: FxHashMap<u64, u64>,
+    pub room: Room,
 }
 
 impl LineCounter {
     /// The regions end within the first `lines` lines.
-    pub fn new(lines: u64) -> Self {
-        let dense = if lines <= MOST_DENSE_LINES { vec![0; lines as usize] } else { Vec::new() };
-        Self { dense, sparse: FxHashMap::default() }
+    pub fn new(lines: u64, most_lines: usize) -> Self {
+        let dense = if lines <= MOST_DENSE_LINES.min(most_lines as u64) && can_reserve(8 * lines) {
+            vec![0; lines as usize]
+        } else {
+            Vec::new()
+        };
+        Self { dense, sparse: FxHashMap::default(), room: Room::new(56, most_lines) }
     }
 
     #[inline(never)]
     pub fn miss(&mut self, line: u64) {
         match usize::try_from(line).ok().and_then(|line| self.dense.get_mut(line)) {
             Some(misses) => *misses += 1,
-            None => *self.sparse.entry(line).or_default() += 1,
+            None if self.room.allows(self.sparse.len()) => *self.sparse.entry(line).or_default() += 1,
+            None => {}
         }
     }
 
     pub fn reset(&mut self) {
-        *self = Self::new(self.dense.len() as u64);
+        self.dense = vec![0; self.dense.len()];
+        self.sparse.clear();
     }
 
     /// The lines that missed, in rising order.

@@ -4,12 +4,13 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
+use super::Study;
 use super::error::{Error, MAX_OPTIMAL_ACCESSES};
+use crate::system::memory::Room;
 
 const NEVER: u32 = u32::MAX;
 
 /// Stores a trace as the time of each access's next use, which takes 4 bytes for each access.
-#[derive(Default)]
 pub(crate) struct Optimal {
     next_use: Vec<u32>,
     last_use: FxHashMap<u64, u32>,
@@ -17,6 +18,16 @@ pub(crate) struct Optimal {
     accesses: u64,
     /// The misses before this position of `next_use` belong to the warm-up.
     counted_from: u32,
+    room_for_uses: Room,
+    room_for_lines: Room,
+}
+
+impl Default for Optimal {
+    fn default() -> Self {
+        let (next_use, last_use, newest, accesses, counted_from) = Default::default();
+        let [room_for_uses, room_for_lines] = [6, 40].map(|bytes| Room::new(bytes, usize::MAX));
+        Self { next_use, last_use, newest, accesses, counted_from, room_for_uses, room_for_lines }
+    }
 }
 
 impl Optimal {
@@ -27,6 +38,9 @@ impl Optimal {
         self.accesses += 1;
         // A repeat of the newest line hits in any cache, and changes no choice.
         if self.newest.replace(line) == Some(line) || self.accesses > Self::MAX_ACCESSES {
+            return;
+        }
+        if !self.room_for_uses.allows(self.next_use.len()) || !self.room_for_lines.allows(self.last_use.len()) {
             return;
         }
         let now = self.next_use.len() as u32;
@@ -41,7 +55,13 @@ impl Optimal {
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        if self.accesses > Self::MAX_ACCESSES { Err(Error::TooLongForOptimal) } else { Ok(()) }
+        if self.accesses > Self::MAX_ACCESSES {
+            Err(Error::TooLongForOptimal)
+        } else if self.room_for_uses.is_exhausted() || self.room_for_lines.is_exhausted() {
+            Err(Error::StudyOutOfMemory(Study::Optimal))
+        } else {
+            Ok(())
+        }
     }
 
     /// The misses of a fully associative cache of `frames` lines, in which every miss takes a frame.

@@ -1,6 +1,6 @@
 //! Misses and traffic by named range of addresses.
 
-use super::Error;
+use super::{Error, MissClasses};
 use crate::machine::simulator::{Fate, Operation, Request, Step};
 
 /// A named range of addresses, such as an operand.
@@ -48,6 +48,8 @@ pub struct RegionCounts {
     pub bytes_in: u64,
     /// Bytes of it that were written to the level below.
     pub bytes_out: u64,
+    /// Its misses by cause, with [`Study::Classes`](super::Study::Classes).
+    pub classes: Option<MissClasses>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -140,6 +142,11 @@ impl<'a> Tally<'a> {
         } else {
             self.traffic_by_address(operation, address, bytes)
         }
+    }
+
+    /// The entry that has missed last.
+    pub fn current_entry(&self) -> usize {
+        self.current.entry
     }
 
     /// Counts a queue of misses and write-backs, as `Observer::misses` describes it.

@@ -36,6 +36,17 @@ pub enum Study {
     Optimal,
 }
 
+impl Study {
+    pub(super) fn description(self) -> &'static str {
+        match self {
+            Self::Classes => "classifying the misses",
+            Self::LineMisses => "counting the misses of each line",
+            Self::MissCurve => "measuring reuse distances",
+            Self::Optimal => "optimal replacement",
+        }
+    }
+}
+
 /// The outcome of a run, closing flush included.
 ///
 /// ```

@@ -2,6 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::system::memory::Room;
+
 /// The misses of a fully associative LRU cache, for every capacity.
 ///
 /// An access hits if and only if the number of distinct lines since its line's last use is below the capacity. Every
@@ -47,7 +49,6 @@ const RECENT: usize = 4;
 
 /// Measures reuse distances. It takes O(log lines) time for each access, and memory in proportion to the distinct
 /// lines.
-#[derive(Default)]
 pub(crate) struct ReuseDistances {
     /// Newest first.
     recent: Vec<u64>,
@@ -57,9 +58,15 @@ pub(crate) struct ReuseDistances {
     clock: usize,
     first_uses: u64,
     histogram: Vec<u64>,
+    pub room: Room,
 }
 
 impl ReuseDistances {
+    pub fn new(most_lines: usize) -> Self {
+        let (recent, stamps, marks, histogram) = Default::default();
+        Self { recent, stamps, marks, clock: 0, first_uses: 0, histogram, room: Room::new(64, most_lines) }
+    }
+
     /// Returns the access's distance, or `None` for a line's first use.
     #[inline]
     pub fn access(&mut self, line: u64) -> Option<usize> {
@@ -78,7 +85,7 @@ impl ReuseDistances {
         self.first_uses += u64::from(distance.is_none());
         if self.recent.len() < RECENT {
             self.recent.push(displaced)
-        } else {
+        } else if self.room.allows(self.stamps.len()) {
             self.stamp(displaced)
         }
         distance

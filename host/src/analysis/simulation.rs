@@ -1,12 +1,15 @@
 //! The caches, regions and studies of a simulation.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use tilewright_core::cache::{CacheConfig, Slot};
 use tilewright_core::memory::Placed;
 
 use super::regions::Regions;
-use super::studies::Studies;
+use super::studies::{Studies, Wish};
 use super::{Error, Region, Study, Tracer};
 use crate::machine::{Level, Machine, simulator};
+use crate::system::memory;
 
 /// A machine, named regions and studies. It can run any number of times, each from cold.
 ///
@@ -22,7 +25,7 @@ use crate::machine::{Level, Machine, simulator};
 pub struct Simulation {
     machine: Machine,
     regions: Regions,
-    studies: Vec<Study>,
+    studies: Vec<Wish>,
     slots: Vec<Slot>,
 }
 
@@ -44,7 +47,14 @@ impl Simulation {
     /// Adds a study.
     #[must_use]
     pub fn with(mut self, study: Study) -> Self {
-        self.studies.push(study);
+        self.studies.push(Wish { study, is_optional: false });
+        self
+    }
+
+    /// Adds a study that is dropped, with no error, once the run proves too large for it to be cheap.
+    #[cfg(feature = "cli")]
+    pub(crate) fn with_while_cheap(mut self, study: Study) -> Self {
+        self.studies.push(Wish { study, is_optional: true });
         self
     }
 
@@ -72,11 +82,30 @@ impl Simulation {
         Ok(address)
     }
 
-    /// Starts a run with cold caches.
+    /// Starts a run with cold caches. It fails if there isn't enough memory for them.
     pub fn start(&mut self) -> Result<Tracer<'_>, Error> {
         let for_studies = Studies::slots_needed(&self.machine, &self.studies);
-        self.slots.resize(for_studies + simulator::slots_needed(&self.machine), Slot::EMPTY);
+        let _turn = make_room(&self.machine, for_studies, &mut self.slots)?;
         let (for_studies, for_caches) = self.slots.split_at_mut(for_studies);
         Tracer::new(&self.machine, for_caches, Studies::new(&self.machine, &self.regions, &self.studies, for_studies)?)
     }
+}
+
+/// Gives `slots` room for a machine and `more` besides, if there is memory for those and for the rest of the simulator.
+///
+/// Until the guard is dropped no other simulation can get here, and count on the same memory.
+pub(super) fn make_room(
+    machine: &Machine,
+    more: usize,
+    slots: &mut Vec<Slot>,
+) -> Result<MutexGuard<'static, ()>, Error> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let (turn, needed) = (TURN.lock().unwrap_or_else(PoisonError::into_inner), more + simulator::slots_needed(machine));
+    let filled = (needed.saturating_sub(slots.len()) * size_of::<Slot>()) as u64;
+    let reserved = filled + simulator::bytes_reserved(machine);
+    if !memory::can_reserve(reserved) || !memory::can_fill(filled) {
+        return Err(Error::CachesOutOfMemory(reserved));
+    }
+    slots.resize(needed, Slot::EMPTY);
+    Ok(turn)
 }

@@ -11,8 +11,30 @@ use super::reuse::ReuseDistances;
 use super::{Analysis, Error, LevelAnalysis, Study};
 use crate::machine::simulator::{Counts, Fate, Observer, Operation, Place, Request, Step, places};
 use crate::machine::{Level, Machine};
+use crate::system::progress;
+
+/// An optional study that needs each hit is dropped after this many lines or accesses, which take a few seconds.
+const CHEAP_LINES: usize = 1 << 20;
+const CHEAP_ACCESSES: u64 = 60_000_000;
+/// Counting misses by line is quicker, and is dropped only after this many lines.
+const CHEAP_COUNTED_LINES: usize = 1 << 21;
+
+/// A study that a simulation has been asked for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Wish {
+    pub study: Study,
+    /// Whether it is wanted only while it is cheap.
+    pub is_optional: bool,
+}
+
+/// The most distinct lines that a study may meet, or `None` if it isn't wanted.
+fn most_lines(wishes: &[Wish], study: Study) -> Option<usize> {
+    let cheap = if study == Study::LineMisses { CHEAP_COUNTED_LINES } else { CHEAP_LINES };
+    wishes.iter().filter(|wish| wish.study == study).map(|wish| if wish.is_optional { cheap } else { usize::MAX }).max()
+}
 
 pub(super) struct Studies<'s> {
+    wishes: &'s [Wish],
     /// Whether any study needs more than the misses.
     needs_hits: bool,
     regions: &'s Regions,
@@ -23,6 +45,10 @@ pub(super) struct Studies<'s> {
     reuse: Option<ReuseDistances>,
     optimal: Option<Optimal>,
     stall_cycles: u64,
+    studied_accesses: u64,
+    /// The accesses that have been reported as progress, and those that the run is expected to make.
+    reported_accesses: u64,
+    pub expected_accesses: u64,
 }
 
 struct LevelStudies<'s> {
@@ -30,40 +56,49 @@ struct LevelStudies<'s> {
     tally: Tally<'s>,
     /// One for each core that has its own copy of the level, if misses are classified.
     classifiers: Vec<Classifier<'s>>,
+    /// An entry for each of the tally's.
+    classes: Vec<MissClasses>,
     line_misses: Option<LineCounter>,
 }
 
 impl<'s> Studies<'s> {
     /// The number of slots that `new` takes.
-    pub fn slots_needed(machine: &Machine, studies: &[Study]) -> usize {
-        let twins = places(machine).filter(|_| studies.contains(&Study::Classes));
+    pub fn slots_needed(machine: &Machine, wishes: &[Wish]) -> usize {
+        let twins = places(machine).filter(|_| most_lines(wishes, Study::Classes).is_some());
         twins.map(|place| machine.cache(place.level).config.lines()).sum()
     }
 
     pub fn new(
         machine: &Machine,
         regions: &'s Regions,
-        studies: &[Study],
+        wishes: &'s [Wish],
         mut slots: &'s mut [Slot],
     ) -> Result<Self, Error> {
         let level = |&Level { config, .. }: &Level| {
             let lines = regions.end().div_ceil(config.line_bytes());
-            let line_misses = studies.contains(&Study::LineMisses).then(|| LineCounter::new(lines));
-            LevelStudies { config, tally: Tally::new(regions), classifiers: Vec::new(), line_misses }
+            let line_misses = most_lines(wishes, Study::LineMisses).map(|most| LineCounter::new(lines, most));
+            let classes = vec![MissClasses::default(); regions.all().len() + 1];
+            LevelStudies { config, tally: Tally::new(regions), classifiers: Vec::new(), classes, line_misses }
         };
         let mut others: Vec<_> = machine.caches().map(level).collect();
-        for Place { level, .. } in places(machine).filter(|_| studies.contains(&Study::Classes)) {
-            let twin = slots.split_off_mut(..others[level].config.lines()).unwrap_or_default();
-            others[level].classifiers.push(Classifier::new(machine.cache(level), twin)?);
+        if let Some(most) = most_lines(wishes, Study::Classes) {
+            for Place { level, .. } in places(machine) {
+                let twin = slots.split_off_mut(..others[level].config.lines()).unwrap_or_default();
+                others[level].classifiers.push(Classifier::new(machine.cache(level), twin, most)?);
+            }
         }
         Ok(Self {
-            needs_hits: studies.iter().any(|&study| study != Study::LineMisses),
+            wishes,
+            needs_hits: wishes.iter().any(|wish| wish.study != Study::LineMisses),
             regions,
             first: others.remove(0),
             others,
-            reuse: studies.contains(&Study::MissCurve).then(ReuseDistances::default),
-            optimal: studies.contains(&Study::Optimal).then(Optimal::default),
+            reuse: most_lines(wishes, Study::MissCurve).map(ReuseDistances::new),
+            optimal: most_lines(wishes, Study::Optimal).map(|_| Optimal::default()),
             stall_cycles: 0,
+            studied_accesses: 0,
+            reported_accesses: 0,
+            expected_accesses: 0,
         })
     }
 
@@ -76,11 +111,40 @@ impl<'s> Studies<'s> {
         !self.first.classifiers.is_empty()
     }
 
-    pub fn check(&self) -> Result<(), Error> {
+    fn levels(&mut self) -> impl Iterator<Item = &mut LevelStudies<'s>> {
+        [&mut self.first].into_iter().chain(&mut self.others)
+    }
+
+    /// Drops each optional study that is no longer cheap, and fails if any other has run out of memory.
+    pub fn check(&mut self) -> Result<(), Error> {
+        let (wishes, is_long) = (self.wishes, self.studied_accesses > CHEAP_ACCESSES);
+        let must_drop = |study, is_exhausted| match most_lines(wishes, study) {
+            Some(usize::MAX) if is_exhausted => Err(Error::StudyOutOfMemory(study)),
+            Some(usize::MAX) => Ok(false),
+            _ => Ok(is_exhausted || (is_long && study != Study::LineMisses)),
+        };
+        if must_drop(Study::MissCurve, self.reuse.as_ref().is_some_and(|reuse| reuse.room.is_exhausted()))? {
+            self.reuse = None;
+        }
+        if must_drop(
+            Study::Classes,
+            self.levels().flat_map(|level| &level.classifiers).any(|it| it.room.is_exhausted()),
+        )? {
+            self.levels().for_each(|level| level.classifiers.clear());
+        }
+        if must_drop(
+            Study::LineMisses,
+            self.levels().flat_map(|level| &level.line_misses).any(|it| it.room.is_exhausted()),
+        )? {
+            self.levels().for_each(|level| level.line_misses = None);
+        }
+        self.needs_hits = self.classify() || self.need_every_access();
         self.optimal.as_ref().map_or(Ok(()), Optimal::check)
     }
 
-    pub fn finish(self, machine: &Machine, counts: Counts) -> Result<Analysis, Error> {
+    pub fn finish(mut self, machine: &Machine, counts: Counts) -> Result<Analysis, Error> {
+        self.check()?;
+        self.progress(u64::MAX);
         let optimal_misses = self.optimal.map(|optimal| optimal.misses(self.first.config.lines())).transpose()?;
         let mut analysis = Analysis::of_counts(machine, counts);
         let results = analysis.levels.iter_mut().chain(&mut analysis.instruction_cache);
@@ -105,10 +169,12 @@ impl<'s> Studies<'s> {
 
     #[inline(never)]
     fn any_access(&mut self, place: Place, kind: AccessKind, address: u64, bytes: u32, lookup: Lookup) {
-        if let Some(classifier) = self.classifier(place) {
-            classifier.access(kind, address, bytes, lookup);
+        let LevelStudies { classifiers, classes, tally, .. } = self.level(place);
+        if let Some(classifier) = classifiers.get_mut(place.core) {
+            classifier.access(kind, address, bytes, lookup, &mut classes[tally.current_entry()]);
         }
         if place.level == 0 {
+            self.studied_accesses += 1;
             let line = address >> self.first.config.line_bytes().ilog2();
             if let Some(reuse) = &mut self.reuse {
                 reuse.access(line);
@@ -168,10 +234,18 @@ impl Observer for Studies<'_> {
         }
     }
 
+    fn progress(&mut self, accesses: u64) {
+        let more = accesses.min(self.expected_accesses).saturating_sub(self.reported_accesses);
+        self.reported_accesses += more;
+        if more > 0 {
+            progress::advance(more);
+        }
+    }
+
     fn reset_counts(&mut self) {
         for level in [&mut self.first].into_iter().chain(&mut self.others) {
             level.tally = Tally::new(self.regions);
-            level.classifiers.iter_mut().for_each(|classifier| classifier.classes = MissClasses::default());
+            level.classes.fill(MissClasses::default());
             level.line_misses.iter_mut().for_each(LineCounter::reset);
         }
         self.reuse.iter_mut().for_each(ReuseDistances::reset_counts);
@@ -191,12 +265,11 @@ impl LevelStudies<'_> {
 
     fn finish(self, result: &mut LevelAnalysis) {
         (result.regions, result.elsewhere) = self.tally.finish();
-        result.classes = self.classifiers.iter().map(|classifier| classifier.classes).reduce(|sum, each| MissClasses {
-            compulsory: sum.compulsory + each.compulsory,
-            capacity: sum.capacity + each.capacity,
-            conflict: sum.conflict + each.conflict,
-            coherence: sum.coherence + each.coherence,
-        });
+        if !self.classifiers.is_empty() {
+            let entries = result.regions.iter_mut().chain([&mut result.elsewhere]);
+            entries.zip(&self.classes).for_each(|(counts, &classes)| counts.classes = Some(classes));
+            result.classes = self.classes.into_iter().reduce(MissClasses::plus);
+        }
         result.line_misses = self.line_misses.map(LineCounter::finish);
     }
 }

@@ -99,6 +99,11 @@ impl Tracer<'_> {
         !self.spares_newest_line && lines_apart().is_multiple_of(self.first_level.sets() as u64)
     }
 
+    /// Makes the run advance the command's progress by its accesses, up to `expected` in all.
+    pub(crate) fn report_progress(&mut self, expected: u64) {
+        self.simulator.observer.expected_accesses = expected;
+    }
+
     /// Counts first-level hits that a kernel has skipped.
     pub(crate) fn count_skipped_hits(&mut self, hits: u64) {
         self.simulator.count_hits(hits);

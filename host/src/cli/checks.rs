@@ -1,6 +1,6 @@
 //! `--budget` and `--baseline`, which make `profile` and `replay` fail when misses grow.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -37,6 +37,10 @@ pub struct Checker<'a> {
 }
 
 impl CheckArgs {
+    pub fn baseline(&self) -> Option<&Path> {
+        self.baseline.as_deref()
+    }
+
     /// Refuses a bad budget or baseline. Call it before long work.
     pub fn open(&self, machine: &Machine, function: Option<&str>) -> Result<Checker<'_>> {
         self.budget.iter().try_for_each(|budget| budget.check_level(machine.levels.len()))?;

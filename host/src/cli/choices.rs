@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use crate::measure::bench::{Part, Rung};
+use crate::report::loops::Language;
 use crate::workload::experiment::LayoutKind;
 use crate::workload::job::Kernel;
 use crate::workload::sweep::Parameter;
@@ -30,9 +31,11 @@ choices!(Kernel {
     Ijk,
     Untiled,
     Tiled,
+    Panel,
     Register,
+    ColPanel.alias("col-panel"),
     Recursive,
-    Packed,
+    Packed.alias("tuned"),
     RowMajor.alias("row-major"),
     InPlace.alias("in-place"),
     TwoPass.alias("two-pass"),
@@ -49,11 +52,11 @@ choices!(Parameter {
     Frames.help("The number of lines in the laboratory's cache"),
     Capacity.help("The size in bytes of the first level of --cache"),
     Ways.help("The ways of the first level of --cache"),
-        Line.help("The line size in bytes of the first level of --cache"),
-        Policy.help("The replacement policy of the first level of --cache"),
-        Tile.help("The side of the innermost tile, which is also the leaf size of a recursive product"),
+    Line.help("The line size in bytes of the first level of --cache"),
+    Policy.help("The replacement policy of the first level of --cache"),
+    Tile.help("The side of the innermost tile, which is also the leaf size of a recursive product"),
     Pad.alias("padding").help("The number of unused elements after each row"),
-    Size.help("Every dimension of the problem"),
+    Size.alias("shape").help("Every dimension of the problem"),
 });
 
 choices!(Rung {
@@ -61,10 +64,15 @@ choices!(Rung {
     Untiled.help("The loops in the order i, k, j"),
     Tiled.help("64x64x64 tiles, visited in the order ikj"),
     Panel.help("96x256x96 tiles, visited in the order jki"),
-    Register.help("Tiles of all rows x 192 x 96, visited in the order kji, with a 4x8 register block"),
-    ColPanel.help("Column-major panels, 128 deep, with a 4x4 register block"),
+    Register.help("Tiles of all rows x 128 x 64, visited in the order kji, with a 6x8 register block"),
+    ColPanel.alias("col-panel").help("Column-major panels, 128 deep, with a 4x4 register block"),
     Recursive.help("Recursive halving down to 128, with a 4x8 register block"),
-    Packed.help("The tuned GEMM"),
+    Packed.alias("tuned").help("The tuned GEMM"),
+});
+
+choices!(Language {
+    Rust.alias("rs").help("A function over slices, which needs no crate"),
+    C.help("A function in C99"),
 });
 
 choices!(Part {

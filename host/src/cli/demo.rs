@@ -75,7 +75,7 @@ fn run(kernel: Kernel, job: Job, setup: Setup) -> Result<LabRun> {
     let inputs =
         Inputs { first: (1..).take(SIDE * SIDE).collect(), second: B.to_vec(), ..Inputs::generated(job.problem()) };
     let job = LabJob { job, setup, inputs };
-    Ok(LabRun { kernel, outcome: job.run(&[], |_, _| {})?, steps: None, job })
+    Ok(LabRun { kernel, outcome: job.run(&[], |_, _| {})?, shows_steps: false, job })
 }
 
 fn write_setup(out: &mut Stdout, [first, second]: &[LabRun; 2], result: &str) -> Result {

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::path::Path;
 use std::{io, iter};
 
+use crate::table::printable;
+
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 /// Any error converts to this with `?`.
@@ -56,7 +58,7 @@ pub trait InFile<T> {
 impl<T, E: Into<Error>> InFile<T> for std::result::Result<T, E> {
     fn in_file(self, path: &Path) -> Result<T> {
         self.map_err(|error| match error.into() {
-            Error::Failed(message) => Error::Failed(format!("{}: {message}", path.display())),
+            Error::Failed(message) => Error::Failed(format!("{}: {message}", printable(&path.to_string_lossy()))),
             other => other,
         })
     }

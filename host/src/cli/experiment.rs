@@ -31,16 +31,16 @@ pub struct ExperimentArgs {
     #[arg(long, allow_hyphen_values = true, value_parser = coded::<Extents>("DIMENSION", str::parse))]
     shape: Option<Extents>,
 
-    /// The length of the vectors of axpy-dot
+    /// Another name for the --shape of axpy-dot
     #[arg(long, conflicts_with = "shape", allow_negative_numbers = true, value_parser = coded("DIMENSION", options::whole_number))]
     length: Option<usize>,
 
-    /// The kernels to compare [default: all but packed and in_place]
-    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    /// The kernels to compare [default: all but panel, col_panel, packed and in_place]
+    #[arg(long, alias = "kernels", value_delimiter = ',', ignore_case = true)]
     kernel: Vec<Kernel>,
 
-    /// The tile size: T, ROWSxINNERxCOLS or ROWSxCOLS. A list gives nested tiles, outermost first [default: the largest
-    /// T for which three TxT tiles fill at most 80% of L1]
+    /// The tile size: T, ROWSxINNERxCOLS or ROWSxCOLS. A list gives nested tiles, outermost first [default: the 3T²
+    /// rule: the largest T for which three TxT tiles fill at most 80% of L1, rounded down to whole lines]
     #[arg(long, help_heading = "Kernels", value_delimiter = ',', allow_negative_numbers = true, value_parser = coded::<Extents>("PARAMETER", str::parse))]
     tile: Vec<Extents>,
 
@@ -79,8 +79,8 @@ pub struct ExperimentArgs {
     #[arg(long, help_heading = "Hardware caches", help = CACHE_HELP)]
     cache: Vec<Machine>,
 
-    /// Bytes per element [default: 8]
-    #[arg(long, help_heading = "Hardware caches", requires = "cache", value_parser = options::word_bytes())]
+    /// The elements' type, such as f32 or i16, or their size in bytes [default: f64]
+    #[arg(long = "type", visible_alias = "word-bytes", value_name = "TYPE", help_heading = "Hardware caches", requires = "cache", value_parser = options::word_bytes)]
     word_bytes: Option<u32>,
 
     #[command(flatten)]
@@ -104,6 +104,9 @@ impl ExperimentArgs {
             (ProblemKind::Matmul, Some(shape), _) => Ok(Some(Problem::Matmul(shape.shape().map_err(bad_shape)?))),
             (ProblemKind::Transpose, Some(shape), _) => Ok(Some(Problem::Transpose(shape.size().map_err(bad_shape)?))),
             (ProblemKind::AxpyDot, _, Some(length)) => Ok(Some(Problem::AxpyDot(length))),
+            (ProblemKind::AxpyDot, Some(shape), _) => {
+                shape.length().map(|length| Some(Problem::AxpyDot(length))).ok_or_else(|| self.missing_size())
+            }
             _ => Err(self.missing_size()),
         }
     }
@@ -112,7 +115,7 @@ impl ExperimentArgs {
         Error::new(match self.problem {
             ProblemKind::Matmul => "matmul needs --shape ROWSxINNERxCOLS, such as --shape 4x4x4",
             ProblemKind::Transpose => "transpose needs --shape ROWSxCOLS, such as --shape 3x5",
-            ProblemKind::AxpyDot => "axpy-dot needs --length, such as --length 64",
+            ProblemKind::AxpyDot => "axpy-dot needs --length or --shape with one number, such as --shape 64",
         })
     }
 

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 use super::error::{InFile, Result};
+use super::options;
 use crate::files::linker_script::{self, Region};
 use crate::machine::Machine;
 use crate::machine::chip::{Chip, Content, MaintenanceRegisters, MemoryKind};
@@ -34,15 +35,8 @@ pub struct FirmwareArgs {
     pub register: Vec<FixedRegister>,
 
     /// Stop after about this many instructions, such as 50M [default: 1G]
-    #[arg(long, value_name = "N", requires = "chip", value_parser = count)]
+    #[arg(long, value_name = "N", requires = "chip", value_parser = |text: &str| options::count(text).and_then(options::at_least_one))]
     pub max_instructions: Option<u64>,
-}
-
-fn count(text: &str) -> std::result::Result<u64, &'static str> {
-    let text =
-        text.trim().to_lowercase().replace(['_', ','], "").replace('k', "e3").replace('m', "e6").replace('g', "e9");
-    let count = text.parse::<f64>().ok().filter(|count| count.is_finite() && *count >= 1.0);
-    count.map(|count| count as u64).ok_or("it must be a number from 1, which may end in k, M or G")
 }
 
 /// A chip as the flags describe it.

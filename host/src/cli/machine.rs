@@ -3,6 +3,7 @@
 use tilewright_core::cache::MemoryRegion;
 
 use super::error::Result;
+use super::options;
 use crate::machine::{self, Level, Machine, Tlb};
 
 pub const CACHE_HELP: &str = "\
@@ -39,8 +40,8 @@ pub struct MachineArgs {
     #[arg(long, value_name = "CYCLES")]
     memory_latency: Option<u16>,
 
-    /// Let the first N accesses fill the caches without being counted
-    #[arg(long, value_name = "N", alias = "warmup")]
+    /// Let the first N accesses fill the caches without being counted. N may end in k, M or G
+    #[arg(long, value_name = "N", alias = "warmup", value_parser = options::count)]
     warm_up: Option<u64>,
 }
 

@@ -10,6 +10,7 @@ mod error;
 mod experiment;
 #[cfg(unix)]
 mod firmware;
+mod host;
 mod machine;
 mod multiply;
 mod options;
@@ -25,11 +26,13 @@ mod timed;
 mod transpose;
 mod tune;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::builder::Styles;
+use clap::builder::styling::AnsiColor;
+use clap::{CommandFactory, Parser, Subcommand};
 
 use error::{Error, Result};
 use output::Stdout;
@@ -46,9 +49,15 @@ Examples:
 
 `tilewright COMMAND --help` shows more.";
 
+const STYLES: Styles = Styles::styled()
+    .header(AnsiColor::Green.on_default().bold())
+    .usage(AnsiColor::Green.on_default().bold())
+    .literal(AnsiColor::Cyan.on_default().bold())
+    .placeholder(AnsiColor::Cyan.on_default());
+
 /// Find out why code misses the cache, and run matrix kernels that don't
 #[derive(Parser)]
-#[command(name = "tilewright", version, after_help = EXAMPLES)]
+#[command(name = "tilewright", version, after_help = EXAMPLES, styles = STYLES, max_term_width = 120)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -70,10 +79,17 @@ enum Command {
     Replay(replay::Args),
     Sweep(sweep::Args),
     Presets(presets::Args),
+    Machine(host::Args),
     Bench(bench::Args),
     Tune(tune::Args),
     Multiply(multiply::Args),
     Transpose(transpose::Args),
+    /// Print a script that completes commands and flags in your shell
+    #[command(after_help = "Example:\n  source <(tilewright completions bash)")]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
@@ -92,6 +108,13 @@ impl Command {
             Self::Tune(args) => args.run(out),
             Self::Multiply(args) => args.run(out),
             Self::Transpose(args) => args.run(out),
+            Self::Machine(args) => args.run(out),
+            Self::Completions { shell } => {
+                // The generator panics if it can't write, so it gets a vector.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "tilewright", &mut script);
+                Ok(out.write_all(&script)?)
+            }
         }
     }
 }
@@ -107,13 +130,25 @@ fn start_threads() {
     }
 }
 
+/// Clap quotes a bad argument as it is, so a message about one with control characters is printed here instead.
+fn parse() -> Result<Command> {
+    let is_plain = || std::env::args_os().all(|argument| !argument.to_string_lossy().contains(char::is_control));
+    match Cli::try_parse() {
+        Ok(cli) => Ok(cli.command),
+        Err(error) if is_plain() || !error.use_stderr() => error.exit(),
+        Err(error) => Err(Error::new(error.to_string().trim_start_matches("error: "))),
+    }
+}
+
 fn run() -> Result {
     #[cfg(unix)]
     compiler::run_if_asked(&std::env::args_os().skip(1).collect::<Vec<_>>())?;
-    let command = Cli::parse().command;
+    let command = parse()?;
     start_threads();
+    output::progress::start();
     let mut out = output::stdout();
     let outcome = command.run(&mut out);
+    output::progress::clear();
     outcome.and(out.flush().map_err(Error::from))
 }
 
@@ -123,8 +158,7 @@ pub fn main() -> ExitCode {
         Err(Error::Status(status)) => ExitCode::from(status),
         Ok(()) | Err(Error::ClosedPipe) => ExitCode::SUCCESS,
         Err(Error::Failed(message)) => {
-            // If standard error is closed too, the exit code is all that is left to say.
-            let _ = writeln!(io::stderr(), "error: {message}");
+            output::complain(&message);
             ExitCode::from(2)
         }
     }

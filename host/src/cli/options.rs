@@ -1,12 +1,14 @@
 //! Values that several subcommands take.
 
+use std::num::NonZeroUsize;
 use std::str::FromStr;
+use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tilewright_core::matrix::Size;
 use tilewright_core::schedule::{Order, Shape};
 
 use crate::analysis::Study;
+use crate::machine::Machine;
 use tilewright_gemm::{BlockSizes, Engine, VariableError};
 
 /// Whole numbers joined by `x`.
@@ -40,6 +42,11 @@ impl Extents {
         }
     }
 
+    /// One number alone.
+    pub fn length(&self) -> Option<usize> {
+        <[usize; 1]>::try_from(&self.0[..]).ok().map(|[length]| length)
+    }
+
     fn wrong_count(&self, form: &str) -> String {
         let text: Vec<String> = self.0.iter().map(usize::to_string).collect();
         format!("{} must be {form}, or one number", text.join("x"))
@@ -48,6 +55,33 @@ impl Extents {
 
 pub fn whole_number(text: &str) -> Result<usize, String> {
     text.trim().parse().map_err(|_| format!("`{text}` is not a whole number from 0 to {}", usize::MAX))
+}
+
+/// A number of events, such as `1500`, `1,500`, `1.5k` or `2e9`.
+pub fn count(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase().replace(['_', ','], "");
+    let scaled = text.replace('k', "e3").replace('m', "e6").replace('g', "e9").parse::<f64>().ok();
+    let scaled = scaled.filter(|count| count.is_finite() && *count >= 0.0).map(|count| count.round() as u64);
+    text.parse().ok().or(scaled).ok_or_else(|| "it must be a number, which may end in k, M or G".into())
+}
+
+#[cfg(unix)]
+pub fn at_least_one(count: u64) -> Result<u64, String> {
+    if count > 0 { Ok(count) } else { Err("it must be at least 1".into()) }
+}
+
+/// A time such as `2` or `0.5s`.
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim().trim_end_matches('s').trim().parse().ok();
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or_else(|| "it must be a number of seconds".into())
+}
+
+/// A level of cache, such as `L2` or `2`.
+pub fn level(text: &str) -> Result<usize, String> {
+    let level = text.trim().trim_start_matches(['L', 'l']).parse().ok();
+    level.filter(|level| (1..=Machine::MAX_LEVELS).contains(level)).ok_or_else(|| "the levels are L1 to L4".into())
 }
 
 pub fn order(text: &str) -> Result<Order, String> {
@@ -62,8 +96,29 @@ pub fn block_sizes(text: &str) -> Result<BlockSizes, String> {
     }
 }
 
-pub fn word_bytes() -> impl TypedValueParser<Value = u32> {
-    PossibleValuesParser::new(["1", "2", "4", "8", "16"]).try_map(|text| text.parse::<u32>())
+/// The bytes of an element, given as its type or as a number.
+pub fn word_bytes(text: &str) -> Result<u32, String> {
+    Ok(match text.trim().to_lowercase().as_str() {
+        "1" | "i8" | "u8" | "int8" | "uint8" | "q7" => 1,
+        "2" | "i16" | "u16" | "f16" | "int16" | "float16" | "q15" => 2,
+        "4" | "i32" | "u32" | "f32" | "int32" | "float32" | "float" | "q31" => 4,
+        "8" | "i64" | "u64" | "f64" | "int64" | "float64" | "double" | "complex64" => 8,
+        "16" | "complex128" => 16,
+        _ => return Err("it must be a type such as f32, f64, i8 or q15, or 1, 2, 4, 8 or 16 bytes".into()),
+    })
+}
+
+#[derive(clap::Args)]
+pub struct Threads {
+    /// The most threads to use [default: TILEWRIGHT_NUM_THREADS, or else one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+impl Threads {
+    pub fn apply(&self, engine: Engine) -> Engine {
+        self.threads.map_or(engine, |threads| engine.with_threads(threads))
+    }
 }
 
 /// The engine that the environment describes, with the block sizes of `--blocks` if it was given.

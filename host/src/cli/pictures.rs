@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::Result;
 use super::error::InFile;
-use super::output::{OutputFile, write_file};
+use super::output::{Claims, OutputFile};
 use crate::report::document::Document;
 use crate::report::html;
+use crate::system::interrupt::{Removal, Temporary};
+use crate::system::progress::{self, Length};
 
 #[derive(clap::Args)]
 pub struct PictureArgs {
@@ -24,10 +26,10 @@ pub struct PictureArgs {
 
 impl PictureArgs {
     /// Refuses a path that can't be written. Call it before long work.
-    pub fn open(&self) -> Result<Pictures> {
+    pub fn open(&self, mut claims: Claims) -> Result<Pictures> {
         // The folder comes first, since the page may be meant to lie in it.
         let folder = self.svg.as_deref().map(|path| Folder::create(path).in_file(path)).transpose()?;
-        Ok(Pictures { page: self.html.as_deref().map(OutputFile::create).transpose()?, folder })
+        Ok(Pictures { page: claims.create_if_given(&self.html)?, folder, claims })
     }
 }
 
@@ -35,6 +37,7 @@ impl PictureArgs {
 pub struct Pictures {
     page: Option<OutputFile>,
     folder: Option<Folder>,
+    pub claims: Claims,
 }
 
 impl Pictures {
@@ -43,34 +46,34 @@ impl Pictures {
     }
 
     /// Makes the page only if it is wanted.
-    pub fn save(self, page: impl FnOnce() -> Result<Document>) -> Result {
+    pub fn save(mut self, page: impl FnOnce() -> Result<Document>) -> Result {
         if !self.are_wanted() {
             return Ok(());
         }
+        progress::begin("drawing", Length::Units(1));
         let page = page()?;
-        if let Some(folder) = &self.folder {
-            for (name, chart) in page.charts() {
-                let path = folder.path.join(name).with_extension("svg");
-                write_file(&path, |file| Ok(file.write_all(chart.to_svg().as_bytes())?))?;
-            }
-        }
-        self.page.map_or(Ok(()), |output| output.write(|file| Ok(file.write_all(html::render(&page).as_bytes())?)))
+        self.page.map_or(Ok(()), |output| output.write(|file| Ok(file.write_all(html::render(&page).as_bytes())?)))?;
+        let Some(folder) = &self.folder else { return Ok(()) };
+        page.charts().try_for_each(|(name, chart)| {
+            let output = self.claims.create(&folder.path.join(name).with_extension("svg"))?;
+            output.write(|file| Ok(file.write_all(chart.to_svg().as_bytes())?))
+        })
     }
 }
 
 /// A folder that can be written to. A new one is removed again if it stays empty.
 struct Folder {
     path: PathBuf,
-    is_new: bool,
+    new: Option<Temporary<PathBuf>>,
 }
 
 impl Folder {
     fn create(path: &Path) -> Result<Self> {
-        let folder = Self { path: path.to_owned(), is_new: !path.exists() };
-        if !folder.is_new && !path.is_dir() {
+        if path.exists() && !path.is_dir() {
             return Err(super::Error::new("it is not a folder"));
         }
-        fs::create_dir_all(path)?;
+        let create = || Temporary::new(Removal::FolderIfEmpty, || fs::create_dir_all(path).map(|()| path.to_owned()));
+        let folder = Self { path: path.to_owned(), new: (!path.exists()).then(create).transpose()? };
         tempfile::tempfile_in(path)?;
         Ok(folder)
     }
@@ -78,7 +81,7 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        if self.is_new {
+        if self.new.is_some() {
             // This fails, as it should, once the folder holds a file.
             let _ = fs::remove_dir(&self.path);
         }

@@ -12,7 +12,8 @@ use super::checks::CheckArgs;
 use super::error::{Error, InFile, Result};
 use super::firmware::{Board, Console, FirmwareArgs};
 use super::machine::{self, CACHE_HELP, MachineArgs};
-use super::output::{OutputFile, Stdout, Style, print_json};
+use super::options;
+use super::output::{Claims, Stdout, Style, print_json, print_text, progress};
 use crate::analysis::sites::{Depth, Profile};
 use crate::machine::{Machine, Prefetcher, Tlb};
 use crate::profile::session::{self, Ending, Settings};
@@ -61,7 +62,7 @@ pub struct Args {
     quick: bool,
 
     /// Stop the program after this many seconds, and report the profile so far
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = options::seconds)]
     timeout: Option<Duration>,
 
     /// More flags for the compiler of a single source file, such as "-O3 -march=native"
@@ -107,11 +108,6 @@ struct Profiled {
     status: u8,
 }
 
-fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
-    let seconds = text.trim().trim_end_matches('s').parse().ok();
-    seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("it must be a number of seconds")
-}
-
 impl Args {
     pub fn run(self, out: &mut Stdout) -> Result {
         let levels = self.cache.iter().flat_map(|flag| flag.levels.clone());
@@ -123,15 +119,19 @@ impl Args {
         };
         let function = self.function.as_deref();
         let checker = self.checks.open(&machine, function)?;
-        self.refuse_to_overwrite_the_program()?;
+        let chip_files =
+            self.firmware.memory.as_deref().into_iter().chain(self.firmware.chip.iter().map(AsRef::as_ref));
+        let inputs = self.command.iter().map(AsRef::as_ref).chain(chip_files).chain(self.checks.baseline());
+        let mut claims = Claims::of_inputs(inputs);
         let [saved, page, callgrind] =
-            [&self.output, &self.html, &self.callgrind].map(|path| path.as_deref().map(OutputFile::create).transpose());
+            [&self.output, &self.html, &self.callgrind].map(|path| claims.create_if_given(path));
         let (saved, page, callgrind) = (saved?, page?, callgrind?);
 
         let Profiled { profile, facts, status } = match &board {
             Some(board) => self.run_firmware(board)?,
             None => self.run_program(&machine)?,
         };
+        progress::clear();
         let mut report = ProfileReport::new(facts, &machine, &profile);
         // A budget that names nothing is an error, but the profile that took so long is still saved.
         let checked = checker.check(&report).map(|checks| report.checks = checks);
@@ -142,7 +142,7 @@ impl Args {
         if self.style.is_json() {
             self.style.print(out, &report)?
         } else {
-            self.style.print(&mut io::stderr(), &report)?
+            print_text(&mut io::stderr(), &report, anstream::AutoStream::choice(&io::stderr()))?
         }
         checked?;
 
@@ -231,20 +231,6 @@ impl Args {
             firmware::Ending::Stopped(_) => FIRMWARE_STOPPED,
         };
         Ok(Profiled { profile: run.profile, facts, status })
-    }
-
-    fn refuse_to_overwrite_the_program(&self) -> Result {
-        let real = |path: &std::path::Path| std::fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-        let chip_files =
-            self.firmware.memory.iter().map(PathBuf::as_path).chain(self.firmware.chip.iter().map(AsRef::as_ref));
-        let mut taken: Vec<_> = self.command.iter().map(AsRef::as_ref).chain(chip_files).map(real).collect();
-        for path in [&self.output, &self.html, &self.callgrind].into_iter().flatten() {
-            if taken.contains(&real(path)) && !path.starts_with("/dev") {
-                return Err(Error::new(format!("{} would overwrite an input or another output", path.display())));
-            }
-            taken.push(real(path));
-        }
-        Ok(())
     }
 
     /// The machine that the flags describe, with typical values for the costs that they leave out.

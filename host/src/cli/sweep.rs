@@ -1,13 +1,12 @@
 //! `tilewright sweep`.
 
 use clap::ValueEnum;
-use indicatif::ProgressBar;
 use tilewright_core::cache::parse_bytes;
 use tilewright_core::matrix::Size;
 use tilewright_core::schedule::Shape;
 
 use super::experiment::{ExperimentArgs, ProblemKind};
-use super::output::Style;
+use super::output::{Claims, Style, progress};
 use super::pictures::PictureArgs;
 use super::{Result, Stdout};
 use crate::analysis::Study;
@@ -22,7 +21,7 @@ Examples:
   tilewright sweep matmul --shape 128 --kernel tiled --cache size=8K,ways=full,line=64 --vary tile=4..48:4
   tilewright sweep matmul --shape 256 --kernel tiled,recursive --cache size=4K,ways=full,line=64 --vary capacity=4K..256K:x4
   tilewright sweep transpose --cache host --vary size=1000,1024 --vary pad=0,8 --csv
-    tilewright sweep matmul --shape 128 --kernel tiled --cache cortex-m7 --vary ways=1,2,4,full --vary policy=lru,random";
+  tilewright sweep matmul --shape 128 --kernel tiled --cache cortex-m7 --vary ways=1,2,4,full --vary policy=lru,random";
 
 /// Vary the cache, tile, padding or size, and show the traffic beside its lower bounds
 #[derive(clap::Args)]
@@ -109,14 +108,11 @@ impl Args {
         let experiment = self.settings.experiment(problem)?;
         let studies = self.optimal.then_some(Study::Optimal).into_iter().collect();
         let sweep = Sweep::new(&experiment, &self.settings.kernels(problem), &self.vary, studies)?;
-        let pictures = self.pictures.open()?;
-
-        let progress = ProgressBar::new(sweep.points() as u64);
-        let points = sweep.run(|| progress.inc(1));
-        progress.finish_and_clear();
-        let points = points?;
+        let pictures = self.pictures.open(Claims::without_inputs())?;
+        let points = sweep.run()?;
         let report = SweepReport::new(&experiment, &self.vary, &points);
         pictures.save(|| Ok(page::sweep::page(&report)))?;
+        progress::clear();
         if self.csv { Ok(report.write_csv(out)?) } else { self.style.print(out, &report) }
     }
 

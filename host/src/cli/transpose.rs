@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::error::InFile;
-use super::output::matrix::MatrixOutput;
-use super::{Result, Stdout};
+use super::output::matrix::{MatrixOutput, read};
+use super::{Result, Stdout, options};
 use crate::files::matrix::{self, Entries, Matrix, Order, Shape, with_entries};
 use tilewright_gemm::{Element, Engine, MatrixMut, MatrixRef};
 
@@ -20,8 +19,11 @@ TILEWRIGHT_NUM_THREADS caps the threads, and TILEWRIGHT_ISA forces a back end.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The matrix: .npy or delimited text, or - for standard input
+    /// The matrix: .npy, .npz, Matrix Market or delimited text, or - for standard input
     a: PathBuf,
+
+    #[command(flatten)]
+    threads: options::Threads,
 
     #[command(flatten)]
     output: MatrixOutput,
@@ -29,8 +31,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, out: &mut Stdout) -> Result {
-        let engine = Engine::from_variables(std::env::var_os)?;
-        self.output.deliver(out, || transposed(&engine, matrix::read(&self.a).in_file(&self.a)?))
+        let engine = self.threads.apply(options::engine(None)?);
+        self.output.deliver(out, || transposed(&engine, read(&self.a)?))
     }
 }
 

@@ -15,20 +15,25 @@ use super::output::Style;
 use super::timed::{self, TimedArgs};
 use super::{Error, Result, Stdout};
 use crate::machine::Machine;
+use crate::measure::Precision;
 use crate::measure::tune::problem::{Target, TileProblem};
+use crate::measure::tune::shortlist::{TIMED_BLOCKS, Timing};
 use crate::measure::tune::{blocks, tiles};
-use crate::report::tune::{BlocksReport, TilesReport};
+use crate::report::loops::Language;
+use crate::report::tune::{Basis, BlocksReport, TilesReport};
 use crate::workload::experiment::CacheSetup;
+use crate::workload::job::multiply_adds;
 
 const EXAMPLES: &str = "\
 Examples:
-  tilewright tune --shape 64 --cache cortex-m7 --word-bytes 4
+  tilewright tune --shape 64 --cache cortex-m7 --type f32 --language c
+  tilewright tune --shape 512 --cache host
   tilewright tune --shape 200x300x100 --cache size=32K,ways=8,line=64 --kernel register
   tilewright tune --shape 24x24x24 --line-words 4 --frames 32
   tilewright tune
 
-With a cache, it finds the tiles, order and padding that move the least. Without, it times block sizes for the tuned
-GEMM on this machine.";
+With a cache, it finds the tiles, order and padding that move the least, and if the cache is this machine's it
+times the best of them. Without, it times block sizes for the tuned GEMM on this machine.";
 
 const LARGE_PRODUCT: Shape = Shape::cube(1024);
 const BLOCK: Size = Size::new(4, 8);
@@ -42,14 +47,14 @@ enum Kernel {
 /// Choose tiles for a simulated cache, or the tuned GEMM's block sizes for this machine
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-#[command(group(ArgGroup::new("simulated").args(["cache", "frames"]).conflicts_with_all(["seconds", "blocks"])))]
+#[command(group(ArgGroup::new("simulated").args(["cache", "frames"]).conflicts_with("blocks")))]
 pub struct Args {
     /// What to tune; there is only matmul
     #[arg(value_parser = ["matmul"], ignore_case = true, hide_possible_values = true)]
     problem: Option<String>,
 
     /// ROWSxINNERxCOLS, or one number for all [default: 64 for a simulated cache, 1024 for this machine]
-    #[arg(long, allow_hyphen_values = true, value_parser = shape)]
+    #[arg(long, allow_hyphen_values = true, value_parser = timed::shape)]
     shape: Option<Shape>,
 
     #[command(flatten)]
@@ -58,12 +63,12 @@ pub struct Args {
     #[arg(long, help_heading = "A simulated cache", help = CACHE_HELP)]
     cache: Vec<Machine>,
 
-    /// The level whose traffic is minimised [default: 1]
-    #[arg(long, help_heading = "A simulated cache", requires = "cache", value_parser = within(1, 4))]
+    /// The level whose traffic is minimised, such as L2 [default: L1]
+    #[arg(long, help_heading = "A simulated cache", requires = "cache", value_parser = options::level)]
     level: Option<usize>,
 
-    /// Bytes per element [default: 8]
-    #[arg(long, help_heading = "A simulated cache", requires = "cache", value_parser = options::word_bytes())]
+    /// The elements' type, such as f32 or i16, or their size in bytes [default: f64]
+    #[arg(long = "type", visible_alias = "word-bytes", value_name = "TYPE", help_heading = "A simulated cache", requires = "cache", value_parser = options::word_bytes)]
     word_bytes: Option<u32>,
 
     /// Lines in the laboratory's cache, 1 to 128
@@ -87,18 +92,16 @@ pub struct Args {
     #[arg(long, help_heading = "A simulated cache", requires = "simulated", allow_negative_numbers = true, value_parser = within(0, 1 << 20))]
     max_pad: Option<usize>,
 
+    /// The language of the loop that is printed
+    #[arg(long, alias = "lang", help_heading = "A simulated cache", default_value = "rust", ignore_case = true)]
+    language: Language,
+
     #[command(flatten, next_help_heading = "This machine")]
     timed: TimedArgs,
 }
 
 fn within(least: usize, most: usize) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(least as u64..=most as u64)
-}
-
-fn shape(text: &str) -> std::result::Result<Shape, String> {
-    let shape = text.parse::<Extents>()?.shape()?;
-    [shape.rows, shape.inner, shape.cols].into_iter().try_for_each(|extent| timed::check_extent(extent).map(drop))?;
-    Ok(shape)
 }
 
 impl Args {
@@ -140,8 +143,32 @@ impl Args {
     }
 
     fn tune_tiles(&self, out: &mut Stdout, problem: &TileProblem, caches: CacheSetup) -> Result {
-        let tuned = timed::with_progress(|progress| tiles::tune(problem, progress))?;
-        self.style.print(out, &TilesReport::new(caches, self.level.unwrap_or(1), problem, &tuned))
+        let host_word_bytes = match &caches {
+            CacheSetup::Hardware { machine, word_bytes } => {
+                Machine::host().configs().starts_with(&machine.configs()).then_some(*word_bytes)
+            }
+            CacheSetup::Laboratory { .. } => None,
+        };
+        if host_word_bytes.is_none() && self.timed.seconds.is_some() {
+            return Err(Error::new(
+                "--seconds cannot be used with these caches, since only this machine's can be timed",
+            ));
+        }
+        let tuned = tiles::tune(problem)?;
+        let has_kernel = problem.block.is_none_or(|block| TIMED_BLOCKS.contains(&block.size()));
+        let basis = match host_word_bytes.map(Precision::of_bytes) {
+            Some(Some(precision)) if has_kernel => {
+                // A small product needs little time to be repeated often.
+                let usual = Duration::from_secs_f64((multiply_adds(problem.shape) as f64 / 2e7).clamp(0.5, 6.0));
+                let timing =
+                    Timing { engine: self.timed.engine()?, precision, time: self.timed.seconds.unwrap_or(usual) };
+                Basis::Timing(timing.race(problem, &tuned)?)
+            }
+            Some(_) => Basis::TrafficForLackOfKernel,
+            None => Basis::TrafficElsewhere,
+        };
+        self.style
+            .print(out, &TilesReport::new(caches, self.level.unwrap_or(1), problem, &tuned, &basis, self.language))
     }
 
     fn tune_blocks(&self, out: &mut Stdout) -> Result {
@@ -149,7 +176,7 @@ impl Args {
             (self.shape.unwrap_or(LARGE_PRODUCT), self.timed.seconds.unwrap_or(Duration::from_secs(20)));
         let problem =
             blocks::BlockProblem { engine: self.timed.engine()?, levels: Machine::host().configs(), shape, time };
-        let tuned = timed::with_progress(|progress| problem.tune(progress))?;
+        let tuned = problem.tune()?;
         self.style.print(out, &BlocksReport::new(shape, tuned))
     }
 }

@@ -1,5 +1,7 @@
 //! Matrix and trace file formats.
 
+#[cfg(feature = "cli")]
+pub mod compression;
 #[cfg(all(feature = "cli", unix))]
 pub mod linker_script;
 #[cfg(feature = "cli")]

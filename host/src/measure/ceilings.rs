@@ -65,7 +65,7 @@ impl Ceilings {
 
 #[inline(always)]
 fn chain<const FUSED: bool>() {
-    let (mut sum, factor) = black_box((Number::<FUSED, true>(1.0), Number(0.5)));
+    let (mut sum, factor) = black_box((Number::<f64, FUSED, true>(1.0), Number(0.5)));
     for _ in 0..CHAIN_STEPS {
         sum = sum.plus_product(factor, factor);
     }
@@ -88,7 +88,7 @@ impl Triad {
         if !self.best.is_due(allowance) {
             return Ok(());
         }
-        let [a, b, c] = arena.arrays([self.length; 3])?;
+        let [a, b, c] = arena.arrays::<f64, 3>([self.length; 3])?;
         b.fill(1.0);
         c.fill(2.0);
         let passes = Self::ELEMENTS_IN_A_SAMPLE.div_ceil(self.length);

@@ -22,9 +22,9 @@ pub fn describe(engine: Engine) -> HostDescription {
     }
 }
 
-/// The number of `f64`s in a line of L1.
-pub fn line_elements() -> usize {
-    data_caches().first().and_then(|cache| cache.line_bytes).unwrap_or(LINE_BYTES).div_ceil(size_of::<f64>())
+/// The length of a line of L1.
+pub fn line_bytes() -> usize {
+    data_caches().first().and_then(|cache| cache.line_bytes).unwrap_or(LINE_BYTES)
 }
 
 #[cfg(target_os = "macos")]

@@ -4,11 +4,14 @@ pub mod bench;
 mod ceilings;
 mod error;
 mod machine;
+mod native;
 mod number;
 mod operands;
 pub mod results;
 mod sampling;
+mod statistics;
+pub mod survey;
 mod timing;
 pub mod tune;
 
-pub use error::Error;
+pub use number::Precision;

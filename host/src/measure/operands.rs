@@ -2,58 +2,64 @@
 
 use std::hash::Hasher;
 
+use bytemuck::Pod;
 use rustc_hash::FxHasher;
 use tilewright_core::matrix::Size;
 use tilewright_core::schedule::Shape;
 
 use super::error::{Error, Result};
+use super::number::Real;
+use crate::system::memory::can_fill;
 use tilewright_gemm::{Engine, MatrixMut, MatrixRef, Strides};
 
-/// The elements in a page. Each array starts on a page, so that no figure depends on where the allocator put it.
-pub const PAGE: usize = 4096 / size_of::<f64>();
+/// Each array starts on a page, so that no figure depends on where the allocator put it.
+pub const PAGE_BYTES: usize = 4096;
 
 /// Memory that is laid out anew for each measurement.
 #[derive(Default)]
-pub struct Arena(Vec<f64>);
+pub struct Arena(Vec<u8>);
 
 impl Arena {
-    /// Three arrays, one after another, each on a new page. They hold whatever was there before.
-    pub fn arrays(&mut self, lengths: [usize; 3]) -> Result<[&mut [f64]; 3]> {
-        let needed = lengths.iter().map(|length| length.next_multiple_of(PAGE)).sum::<usize>() + PAGE;
+    /// Arrays, one after another, each on a new page. They hold whatever was there before.
+    pub fn arrays<T: Pod, const N: usize>(&mut self, lengths: [usize; N]) -> Result<[&mut [T]; N]> {
+        let bytes = |length: usize| (length * size_of::<T>()).next_multiple_of(PAGE_BYTES);
+        let needed = lengths.map(bytes).iter().sum::<usize>() + PAGE_BYTES;
         if self.0.len() < needed {
             self.0 = Vec::new();
-            self.0.try_reserve_exact(needed).map_err(|_| Error::Memory(needed * size_of::<f64>()))?;
-            self.0.resize(needed, 0.0);
+            if !can_fill(needed as u64) || self.0.try_reserve_exact(needed).is_err() {
+                return Err(Error::Memory(needed));
+            }
+            self.0.resize(needed, 0);
         }
-        let start = self.0.as_ptr().align_offset(PAGE * size_of::<f64>());
+        let start = self.0.as_ptr().align_offset(PAGE_BYTES);
         let mut rest = &mut self.0[start..];
         Ok(lengths.map(|length| {
-            let (pages, after) = std::mem::take(&mut rest).split_at_mut(length.next_multiple_of(PAGE));
+            let (pages, after) = std::mem::take(&mut rest).split_at_mut(bytes(length));
             rest = after;
-            &mut pages[..length]
+            &mut bytemuck::cast_slice_mut(pages)[..length]
         }))
     }
 }
 
 /// Row-major A, B and C with `pad` unused elements after each row. The entries don't depend on the padding.
-pub struct Operands<'a> {
+pub struct Operands<'a, T = f64> {
     pub shape: Shape,
     pub pad: usize,
-    pub a: &'a [f64],
-    pub b: &'a [f64],
-    pub c: &'a mut [f64],
+    pub a: &'a [T],
+    pub b: &'a [T],
+    pub c: &'a mut [T],
     /// A vector x for checking the result. `probed` is A·(B·x).
     probe: Vec<f64>,
     probed: Vec<f64>,
 }
 
-impl<'a> Operands<'a> {
+impl<'a, T: Real> Operands<'a, T> {
     pub fn new(arena: &'a mut Arena, shape: Shape, pad: usize) -> Result<Self> {
         let [a, b, c] = arena.arrays(shape.operands().map(|size| size.rows * (size.cols + pad)))?;
         let mut entries = entries();
         for (matrix, cols) in [(&mut *a, shape.inner), (&mut *b, shape.cols)] {
             for row in matrix.chunks_exact_mut(cols + pad) {
-                row[..cols].iter_mut().zip(&mut entries).for_each(|(entry, value)| *entry = value);
+                row[..cols].iter_mut().zip(&mut entries).for_each(|(entry, value)| *entry = T::rounded(value));
             }
         }
         let probe: Vec<f64> = entries.take(shape.cols).map(|value| value + 1.0).collect();
@@ -65,7 +71,7 @@ impl<'a> Operands<'a> {
     pub fn gemm(&mut self, engine: Engine) -> Result {
         let [a, b, c] = self.shape.operands();
         let (a, b) = (self.view(self.a, a)?, self.view(self.b, b)?);
-        Ok(engine.gemm(1.0, a, b, 0.0, self.c_view(c)?)?)
+        Ok(engine.gemm(T::rounded(1.0), a, b, T::NOUGHT, self.c_view(c)?)?)
     }
 
     /// `C = Aᵀ` by the tuned transpose, if the shape is a cube.
@@ -78,11 +84,11 @@ impl<'a> Operands<'a> {
         Strides { row: (size.cols + self.pad) as isize, col: 1 }
     }
 
-    fn view(&self, entries: &'a [f64], size: Size) -> Result<MatrixRef<'a, f64>> {
+    fn view(&self, entries: &'a [T], size: Size) -> Result<MatrixRef<'a, T>> {
         Ok(MatrixRef::strided(entries, size.rows, size.cols, self.strides(size))?)
     }
 
-    fn c_view(&mut self, size: Size) -> Result<MatrixMut<'_, f64>> {
+    fn c_view(&mut self, size: Size) -> Result<MatrixMut<'_, T>> {
         let strides = self.strides(size);
         Ok(MatrixMut::strided(self.c, size.rows, size.cols, strides)?)
     }
@@ -91,7 +97,8 @@ impl<'a> Operands<'a> {
     pub fn check_product(&self, kernel: &str) -> Result {
         let Shape { inner, cols, .. } = self.shape;
         // Each side sums inner · cols terms of magnitude below 1, through at most inner + cols roundings.
-        let tolerance = (inner * cols) as f64 * (inner + cols) as f64 * f64::EPSILON;
+        // The entries have random signs, so an entry of C in a narrower type is off by far less than inner · ε.
+        let tolerance = (inner * cols) as f64 * ((inner + cols) as f64 * f64::EPSILON + T::EPSILON);
         let found = times_vector(self.c, self.pad, &self.probe);
         let agrees = found.iter().zip(&self.probed).all(|(found, expected)| (found - expected).abs() <= tolerance);
         self.require(agrees, kernel, "it is not the product")
@@ -109,7 +116,7 @@ impl<'a> Operands<'a> {
     pub fn digest(&self) -> u64 {
         let mut hasher = FxHasher::default();
         for row in self.c.chunks_exact(self.shape.cols + self.pad) {
-            row[..self.shape.cols].iter().for_each(|entry| hasher.write_u64(entry.to_bits()));
+            row[..self.shape.cols].iter().for_each(|&entry| hasher.write_u64(Into::<f64>::into(entry).to_bits()));
         }
         hasher.finish()
     }
@@ -123,8 +130,8 @@ fn entries() -> impl Iterator<Item = f64> {
     })
 }
 
-fn times_vector(matrix: &[f64], pad: usize, vector: &[f64]) -> Vec<f64> {
-    let dot = |row: &[f64]| row.iter().zip(vector).map(|(entry, factor)| entry * factor).sum();
+fn times_vector<T: Real>(matrix: &[T], pad: usize, vector: &[f64]) -> Vec<f64> {
+    let dot = |row: &[T]| row.iter().zip(vector).map(|(&entry, factor)| Into::<f64>::into(entry) * factor).sum();
     matrix.chunks_exact(vector.len() + pad).map(dot).collect()
 }
 
@@ -135,7 +142,7 @@ mod tests {
     #[test]
     fn the_checks_notice_one_wrong_entry() {
         let mut arena = Arena::default();
-        let mut operands = Operands::new(&mut arena, Shape::new(30, 50, 20), 3).unwrap();
+        let mut operands: Operands = Operands::new(&mut arena, Shape::new(30, 50, 20), 3).unwrap();
         operands.gemm(Engine::new()).unwrap();
         operands.check_product("packed").unwrap();
 

@@ -1,15 +1,39 @@
 //! What `bench` found, as plain data. The field names are the keys of its JSON.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use tilewright_core::schedule::Shape;
 
-/// A whole benchmark, in `f64` on one thread. A part that wasn't asked for is empty.
+use super::number::Precision;
+
+/// Three extents, written as `[rows, inner, cols]`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Extents(pub Shape);
+
+impl Serialize for Extents {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        [self.0.rows, self.0.inner, self.0.cols].serialize(serializer)
+    }
+}
+
+impl From<Shape> for Extents {
+    fn from(shape: Shape) -> Self {
+        Self(shape)
+    }
+}
+
+/// A whole benchmark. A part that wasn't asked for is empty.
 #[derive(Clone, Debug, Serialize)]
 pub struct Bench {
     pub machine: HostDescription,
-    /// The rate of a loop of independent multiply-adds in the widest registers.
+    /// The rate of a loop of independent multiply-adds in the widest registers, on one core.
     pub peak_gflops: f64,
-    /// The size at which the variants, the tile sweep and the roofline are taken.
+    #[serde(rename = "type")]
+    pub precision: Precision,
+    /// The most threads that the tuned GEMM could use.
+    pub threads: usize,
+    /// The `n` and the shape of the product for the variants, the tile sweep and the roofline.
     pub focus: usize,
+    pub focus_shape: Extents,
     pub runs: Vec<Run>,
     pub tile_sweep: Vec<SweepPoint>,
     pub transposes: Vec<TransposeRun>,
@@ -38,12 +62,20 @@ pub struct CacheLevel {
     pub line_bytes: Option<usize>,
 }
 
-/// One product of `n × n` matrices.
+/// One kernel on one product.
 #[derive(Clone, Debug, Serialize)]
 pub struct Run {
     pub kernel: &'static str,
+    /// What the kernel does that the slower ones don't.
+    #[serde(skip)]
+    pub idea: &'static str,
+    /// The side of the matrices or, if they aren't square, of a cube with as many multiply-adds.
     pub n: usize,
+    pub shape: Extents,
     pub gflops: f64,
+    pub samples: usize,
+    /// The median time over the best, less one. It takes at least three samples.
+    pub spread: Option<f64>,
     /// Whether this is the plain variant.
     pub default: bool,
     pub variant: Variant,
@@ -112,7 +144,7 @@ pub struct Roofline {
     pub chain_gflops: f64,
     /// Nearest first: `L1`, `L2`, ..., `memory`.
     pub bandwidths: Vec<Bandwidth>,
-    /// Flops a byte if each operand moved once: n/16.
+    /// Flops a byte if each operand moved once, which for squares of `f64` is n/16.
     pub ideal_intensity: f64,
     pub points: Vec<RooflinePoint>,
 }

@@ -12,18 +12,17 @@ use tilewright_core::schedule::Shape;
 use tilewright_gemm::internals::Blocking;
 
 use super::error::Result;
-use super::operands::PAGE;
+use super::number::Precision;
+use super::operands::PAGE_BYTES;
 use super::results::PredictedTraffic;
 use crate::analysis::{LevelAnalysis, RegionCounts, Simulation};
 use crate::workload::addresses::{Arrangement, Array, PlacedJob, Word};
 use crate::workload::job::Job;
 
-pub const WORD_BYTES: u32 = size_of::<f64>() as u32;
-
-/// Places a job's arrays as the benchmark places the real ones: row-major `f64`, each starting on a new page.
-pub fn place_as_timed(job: Job, pad: usize) -> Result<PlacedJob> {
-    let arrangement =
-        Arrangement { storage: Storage::RowMajor { pad }, word: Word::Bytes(WORD_BYTES), alignment: PAGE };
+/// Places a job's arrays as the benchmark places the real ones: row-major, each starting on a new page.
+pub fn place_as_timed(job: Job, pad: usize, precision: Precision) -> Result<PlacedJob> {
+    let (word, alignment) = (Word::Bytes(precision.bytes()), PAGE_BYTES / precision.bytes() as usize);
+    let arrangement = Arrangement { storage: Storage::RowMajor { pad }, word, alignment };
     Ok(PlacedJob::new(job, arrangement)?)
 }
 
@@ -96,7 +95,7 @@ impl Sampler<'_> {
     /// Whether the operands of `part` are at least a quarter larger than every level.
     pub fn is_overflowed_by(&self, part: Shape) -> bool {
         let words: usize = part.operands().iter().map(|size| size.rows * size.cols).sum();
-        self.levels.iter().all(|level| 4 * words as u64 * u64::from(WORD_BYTES) > 5 * level.size())
+        self.levels.iter().all(|level| 4 * words as u64 * u64::from(self.job.word_bytes()) > 5 * level.size())
     }
 
     fn simulate(&self, part: Shape) -> Result<Vec<PredictedTraffic>> {
@@ -105,7 +104,7 @@ impl Sampler<'_> {
         self.job.name_regions(&mut simulation)?;
         let mut tracer = simulation.start()?;
         for word in self.job.arrays[OPERANDS..].iter().flat_map(Array::addresses) {
-            tracer.watch(AccessKind::Store, word as u64 * u64::from(WORD_BYTES), WORD_BYTES);
+            tracer.watch(AccessKind::Store, word as u64 * u64::from(self.job.word_bytes()), self.job.word_bytes());
         }
         self.job.simulate(part, &mut tracer)?;
         let bytes = |counts: &RegionCounts| counts.bytes_in + counts.bytes_out;

@@ -40,6 +40,11 @@ impl Best {
         self.spent < allowance || self.seconds.is_infinite()
     }
 
+    /// Makes it due again, if it has any allowance.
+    pub fn insist(&mut self) {
+        self.spent = Duration::ZERO;
+    }
+
     /// Takes samples, in seconds, for as long as it is due.
     pub fn improve(&mut self, allowance: Duration, mut sample: impl FnMut() -> Result<f64>) -> Result {
         while self.is_due(allowance) {

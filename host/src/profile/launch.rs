@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use super::error::{Doing, Error};
 use super::toolchain::{Compiler, Language, Recorder, fingerprint};
+use crate::system::interrupt::{Removal, Temporary};
 
 /// When this variable is set, a call of `tilewright` whose first argument is `rustc` comes from Cargo.
 const WRAPPER_VARIABLE: &str = "TILEWRIGHT_WRAPS_RUSTC";
@@ -17,7 +18,7 @@ const WRAPPER_VARIABLE: &str = "TILEWRIGHT_WRAPS_RUSTC";
 pub struct Launch {
     pub command: Command,
     /// This holds the program that was built from a single file.
-    _folder: Option<TempDir>,
+    _folder: Option<Temporary<TempDir>>,
 }
 
 /// `program` is a source file, `cargo`, or anything else that can be run. `flags` are for a source file's compiler.
@@ -49,8 +50,8 @@ fn build_file(source: &Path, language: Option<Language>, flags: &[String]) -> Re
     if !source.is_file() {
         return Err(Error::NoSource(source.to_owned()));
     }
-    let folder = tempfile::tempdir().doing("making a temporary folder")?;
-    let program = folder.path().join(source.file_stem().unwrap_or_default());
+    let folder = Temporary::new(Removal::Folder, tempfile::tempdir).doing("making a temporary folder")?;
+    let program = folder.value.path().join(source.file_stem().unwrap_or_default());
     let with = |before: &[&str], after: &[&str]| {
         let files = [source.as_os_str(), "-o".as_ref(), program.as_os_str()];
         let flags = flags.iter().map(OsStr::new).chain(after.iter().map(OsStr::new));

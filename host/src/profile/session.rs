@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
+use signal_hook::consts::{SIGKILL, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::attribution::{Attribution, Thread};
@@ -12,6 +12,8 @@ use super::error::{Doing, Error};
 use super::rings::{self, Order, RECORDS, RINGS, Ring, Rings, State};
 use crate::analysis::sites::{Depth, Profile, Profiler};
 use crate::machine::Machine;
+use crate::system::interrupt;
+use crate::system::progress::{self, Length};
 
 /// Threads that run at the same time take turns of this many accesses, which is about as many as a core makes while one
 /// line moves between cores.
@@ -72,7 +74,7 @@ pub fn run(command: &mut Command, settings: &Settings<'_>) -> Result<Run, Error>
     let attribution = Attribution::new(profiler, settings.function.map(String::from));
     let mut reader = Reader { attribution, threads: (0..RINGS).map(|_| None).collect(), cores: settings.machine.cores };
 
-    let signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).doing("catching signals")?;
+    let signals = interrupt::take_over().doing("catching signals")?;
     let program = command.get_program().display().to_string();
     let has_fixed_addresses = fix_addresses(command);
     let child = command.env(rings::VARIABLE, rings.path()).spawn().doing(&program)?;
@@ -166,7 +168,10 @@ impl Watch {
     fn check(&mut self, rings: &Rings) -> Result<Option<ExitStatus>, Error> {
         // The program's end is read first, so that a Ctrl-C which has ended it is seen below.
         let status = self.child.try_wait().doing("waiting for the program")?;
-        self.started = self.started.or_else(|| (rings.processes() > 0).then(Instant::now));
+        if self.started.is_none() && rings.processes() > 0 {
+            self.started = Some(Instant::now());
+            progress::begin_beside_program(self.timeout.map_or(Length::Open("accesses"), Length::About));
+        }
         let is_overdue = self.started.zip(self.timeout).is_some_and(|(started, timeout)| started.elapsed() > timeout);
         let signal = match (self.signals.pending().next(), self.stopping) {
             (Some(signal), None) => Some((Ending::Interrupted(signal), signal)),
@@ -227,7 +232,9 @@ impl Reader<'_> {
             }
         }
         waiting.iter().for_each(|&(index, ring, _)| ring.release(self.position(index)));
-        waiting.iter().map(|&(_, _, count)| count.min(length)).sum()
+        let records = waiting.iter().map(|&(_, _, count)| count.min(length)).sum();
+        progress::advance(records);
+        records
     }
 
     fn position(&self, index: usize) -> u64 {

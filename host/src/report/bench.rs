@@ -1,9 +1,14 @@
 //! The result of `bench`.
 
-use super::document::{Document, Report, Section, Topic};
-use crate::measure::results::{Bench, HostDescription, Roofline, Run, Variant};
-use crate::table::{Table, binary_size, thousands};
+use serde::Serialize;
+use tilewright_core::schedule::Shape;
 
+use super::document::{Document, Report, Section, Topic};
+use crate::measure::results::{Bench, Extents, HostDescription, Roofline, Run, Variant};
+use crate::table::{Table, binary_size, thousands};
+use crate::workload::job::multiply_adds;
+
+const VERDICT: Topic = Topic { heading: "Verdict", lead: "" };
 pub const LADDER: Topic = Topic {
     heading: "The ladder of kernels",
     lead: "Every kernel does the same arithmetic. They differ in the order in which they visit memory, and in what \
@@ -35,47 +40,74 @@ pub fn add_machine(document: &mut Document, machine: &HostDescription) {
     machine.caches.iter().for_each(|cache| document.fact(&cache.name, binary_size(cache.bytes as u64)));
 }
 
-impl Report for Bench {
+#[derive(Serialize)]
+pub struct BenchReport<'a> {
+    verdict: Vec<String>,
+    #[serde(flatten)]
+    pub bench: &'a Bench,
+}
+
+impl<'a> BenchReport<'a> {
+    pub fn new(bench: &'a Bench) -> Self {
+        Self { verdict: bench.verdict(), bench }
+    }
+}
+
+impl Report for BenchReport<'_> {
     fn document(&self) -> Document {
-        let (machine, focus) = (&self.machine, self.focus);
-        let mut document = Document::new("bench", &machine.cpu);
-        add_machine(&mut document, machine);
-        document.fact("peak", format!("{:.1} GFLOP/s on one core, in f64", self.peak_gflops));
-        add_grid(document.section(LADDER), format!("GFLOP/s at n = {focus}:"), self.ladder());
+        let Bench { machine, precision, threads, peak_gflops, .. } = self.bench;
+        let caches: Vec<String> =
+            machine.caches.iter().map(|it| format!("{} {}", it.name, binary_size(it.bytes as u64))).collect();
+        let mut document =
+            Document::new("bench", format!("Matrix products in {} on {}", precision.name(), machine.cpu));
+        document.fact("system", [std::slice::from_ref(&machine.system), &caches].concat().join(", "));
+        let threads = if *threads > 1 { format!("; packed may use {threads} threads") } else { String::new() };
+        document.fact("peak", format!("{peak_gflops:.1} GFLOP/s on one core{threads}"));
+        self.verdict.iter().for_each(|sentence| document.section(VERDICT).note(sentence));
+        self.bench.add_tables(&mut document);
+        document
+    }
+}
+
+impl Bench {
+    fn add_tables(&self, document: &mut Document) {
+        let (machine, focus) = (&self.machine, self.focus_shape.0);
+        add_grid(document.section(LADDER), format!("GFLOP/s at {focus}:"), self.ladder());
 
         let sized = || self.runs.iter().filter(|run| matches!(run.variant, Variant::Plain | Variant::Padded));
         let by_size = |figure: &dyn Fn(&Run) -> Option<String>| -> Vec<Cell> {
-            sized().filter_map(|run| Some((run.kernel, size(run.n, !run.default), figure(run)?))).collect()
+            sized().filter_map(|run| Some((run.kernel, size(run.shape, !run.default), figure(run)?))).collect()
         };
         let section = document.section(SIZES);
-        if sized().any(|run| run.n != focus || !run.default) {
+        if sized().any(|run| run.shape.0 != focus || !run.default) {
             let legend = if sized().all(|run| run.default) { "" } else { " (+ has a line of padding after each row)" };
             add_grid(section, format!("GFLOP/s by size{legend}:"), by_size(&|run| Some(figure(run.gflops))));
         }
         for (depth, cache) in machine.caches.iter().enumerate().filter(|_| sized().all(|run| !run.predicted.is_empty()))
         {
-            let rate = |run: &Run| Some(figure(1e3 * run.predicted.get(depth)?.misses as f64 / (run.n as f64).powi(3)));
+            let rate = |run: &Run| {
+                Some(figure(1e3 * run.predicted.get(depth)?.misses as f64 / multiply_adds(run.shape.0) as f64))
+            };
             add_grid(section, format!("Predicted {} misses for each 1,000 multiply-adds:", cache.name), by_size(&rate));
         }
 
         let swept = self.tile_sweep.iter().map(|point| (point.kernel, point.tile.to_string(), figure(point.gflops)));
-        add_grid(document.section(TILES), format!("GFLOP/s by the side of the tile, at n = {focus}:"), swept);
-        let moved =
-            self.transposes.iter().map(|run| (run.kernel, size(run.n, run.padded), figure(run.gigabytes_per_second)));
+        add_grid(document.section(TILES), format!("GFLOP/s by the side of the tile, at {focus}:"), swept);
+        let moved = self
+            .transposes
+            .iter()
+            .map(|run| (run.kernel, size(Shape::cube(run.n).into(), run.padded), figure(run.gigabytes_per_second)));
         add_grid(document.section(TRANSPOSES), "GB/s read and written, by size:".into(), moved);
         self.roofline.iter().for_each(|roofline| add_roofline(document.section(ROOFLINE), roofline, focus));
 
         let section = document.section(METHOD);
         section.note(format!("Back end {}, built by {}.", machine.backend, machine.compiler));
         self.notes.iter().for_each(|note| section.note(note));
-        document
     }
-}
 
-impl Bench {
     fn ladder(&self) -> Vec<Cell> {
         let mut cells = Vec::new();
-        for run in self.runs.iter().filter(|run| run.n == self.focus) {
+        for run in self.runs.iter().filter(|run| run.shape == self.focus_shape) {
             let column = match run.variant {
                 Variant::Plain => "plain",
                 Variant::Padded => "padded",
@@ -84,10 +116,16 @@ impl Bench {
             };
             cells.push((run.kernel, column.to_owned(), figure(run.gflops)));
             if run.default {
-                cells.push((run.kernel, "of peak".into(), format!("{:.0}%", 100.0 * run.gflops / self.peak_gflops)));
+                cells.push((run.kernel, "of peak".into(), self.share_of_peak(run)));
+                cells.push((
+                    run.kernel,
+                    "spread".into(),
+                    run.spread.map_or("-".into(), |it| format!("{:.1}%", 100.0 * it)),
+                ));
+                cells.push((run.kernel, "runs".into(), thousands(run.samples as u64)));
             }
         }
-        for run in self.runs.iter().filter(|run| run.n == self.focus && run.default) {
+        for run in self.plain_at_focus() {
             cells.push((run.kernel, "ms".into(), figure(1e3 * run.seconds)));
             for (cache, traffic) in self.machine.caches.iter().zip(&run.predicted) {
                 cells.push((run.kernel, format!("predicted {} misses", cache.name), thousands(traffic.misses)));
@@ -105,7 +143,7 @@ impl Bench {
     }
 }
 
-fn add_roofline(section: &mut Section, roofline: &Roofline, n: usize) {
+fn add_roofline(section: &mut Section, roofline: &Roofline, shape: Shape) {
     let mut ceilings = Table::new(["triad in", "KiB", "GB/s"]);
     for level in &roofline.bandwidths {
         let kibibytes = thousands(level.working_set_bytes as u64 >> 10);
@@ -128,8 +166,7 @@ fn add_roofline(section: &mut Section, roofline: &Roofline, n: usize) {
         }
     }
     let ideal = figure(roofline.ideal_intensity);
-    let caption =
-        format!("Flops for each simulated byte that a level serves, at n = {n}. The ideal, n/16, is {ideal}:");
+    let caption = format!("Flops for each simulated byte that a level serves, at {shape}. The ideal is {ideal}:");
     add_grid(section, caption, cells);
 }
 
@@ -160,8 +197,13 @@ fn place<T>(items: &mut Vec<T>, is_wanted: impl Fn(&T) -> bool, make: impl FnOnc
     })
 }
 
-fn size(n: usize, padded: bool) -> String {
-    format!("{n}{}", if padded { "+" } else { "" })
+/// A shape as `--shape` takes it, which for a cube is one number.
+pub(super) fn shape_text(Extents(shape): Extents) -> String {
+    if shape == Shape::cube(shape.rows) { shape.rows.to_string() } else { shape.to_string() }
+}
+
+fn size(shape: Extents, padded: bool) -> String {
+    format!("{}{}", shape_text(shape), if padded { "+" } else { "" })
 }
 
 /// Formats a measurement with two or three significant digits.

@@ -6,7 +6,7 @@ use maud::Markup;
 use serde::Serialize;
 
 use super::chart::Chart;
-use crate::table::Table;
+use crate::table::{Emphasis, Table, printable};
 
 /// A command's result. Serialising it gives the command's JSON.
 pub trait Report: Serialize {
@@ -98,22 +98,30 @@ pub fn slug(text: &str) -> String {
     text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }
 
-/// The text for the terminal.
+/// The text for the terminal. The alternate form has colour.
 impl Display for Document {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.title)?;
-        let width = self.facts.iter().map(|fact| fact.name.chars().count()).max().unwrap_or(0);
-        self.facts.iter().try_for_each(|Fact { name, value }| writeln!(f, "{name:width$}  {value}"))?;
+        Emphasis::Bold.write_line(f, &self.title)?;
+        let width = self.facts.iter().map(|fact| printable(&fact.name).chars().count()).max().unwrap_or(0);
+        for Fact { name, value } in &self.facts {
+            writeln!(f, "{:width$}  {}", printable(name), printable(value))?;
+        }
         for section in self.sections.iter().filter(|section| !section.blocks.is_empty()) {
-            writeln!(f, "\n{}", section.topic.heading)?;
+            writeln!(f)?;
+            Emphasis::Bold.write_line(f, section.topic.heading)?;
             for (index, block) in section.blocks.iter().enumerate() {
                 match block {
-                    Block::Table(table) => write!(f, "{table}")?,
-                    Block::Note(text) if index > 0 && !matches!(section.blocks[index - 1], Block::Note(_)) => {
-                        writeln!(f, "\n{text}")?
+                    Block::Table(table) => table.fmt(f)?,
+                    Block::Note(text) => {
+                        if index > 0 && !matches!(section.blocks[index - 1], Block::Note(_)) {
+                            writeln!(f)?;
+                        }
+                        text.lines().try_for_each(|line| writeln!(f, "{}", printable(line)))?;
                     }
-                    Block::Note(text) => writeln!(f, "{text}")?,
-                    Block::Code(text) => text.lines().try_for_each(|line| writeln!(f, "    {line}"))?,
+                    Block::Code(text) => {
+                        let indented = |line: &str| format!("    {}", line.replace('\t', "    "));
+                        text.lines().try_for_each(|line| Emphasis::Cyan.write_line(f, indented(line).trim_end()))?;
+                    }
                     Block::Widget(_) => {}
                 }
             }

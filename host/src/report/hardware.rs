@@ -6,7 +6,7 @@ use super::document::{Document, Report, Topic};
 use super::levels::{self, Breakdown, CAUSES, LevelReport};
 use super::machine::{self, MachineReport};
 use super::studies::{self, Studied};
-use crate::analysis::{Analysis, LevelAnalysis, MissClasses};
+use crate::analysis::{LevelAnalysis, MissClasses};
 use crate::machine::Machine;
 use crate::machine::level_name;
 use crate::table::{Table, ratio, thousands};
@@ -103,7 +103,9 @@ impl Report for HardwareReport<'_> {
         levels::add_settings(&mut document, self.experiment);
         document.section(TRAFFIC).table(self.comparison());
 
-        let mut operands = Table::new(["kernel", "level", "operand"].into_iter().chain(Analysis::REGION_HEADINGS));
+        let mut operands = Table::new(
+            ["kernel", "level", "operand"].into_iter().chain(self.runs[0].source.analysis.region_headings()),
+        );
         let mut causes = Table::new(["kernel", "level"].into_iter().chain(MissClasses::HEADINGS));
         for RunReport { kernel, source: HardwareRun { analysis, .. }, .. } in &self.runs {
             analysis.region_rows().for_each(|row| operands.row([kernel.to_string()].into_iter().chain(row)));

@@ -64,27 +64,26 @@ fn section(Section { topic, charts, blocks }: &Section) -> Markup {
 }
 
 fn table(table: &Table, label: &str) -> Markup {
-    let mut bytes = 0;
-    let fits = |row: &&Vec<String>| {
-        bytes += row.iter().map(String::len).sum::<usize>();
-        bytes <= MOST_TABLE_BYTES
-    };
-    let shown = table.body.iter().take(MOST_ROWS).take_while(fits).count();
+    let (mut shown, mut rows, mut bytes) = (Vec::new(), 0, 0);
+    table.for_each_row(|row| {
+        (rows, bytes) = (rows + 1, bytes + row.iter().map(String::len).sum::<usize>());
+        shown.extend((rows <= MOST_ROWS && bytes <= MOST_TABLE_BYTES).then(|| row.to_vec()));
+    });
     html! {
         div.table tabindex="0" role="region" aria-label=(label) {
             table {
                 thead { tr {
                     @for (column, name) in table.header.iter().enumerate() { th.label[table.is_label(column)] { (name) } }
                 } }
-                tbody { @for row in &table.body[..shown] { tr {
+                tbody { @for row in &shown { tr {
                     @for (column, cell) in row.iter().enumerate() {
                         @if table.is_label(column) { td.label { (cell) } } @else { td { (cell) } }
                     }
                 } } }
             }
         }
-        @if table.body.len() > shown {
-            p.remark { "These are the first " (thousands(shown as u64)) " rows. The terminal and --json have them all." }
+        @if rows > shown.len() {
+            p.remark { "These are the first " (thousands(shown.len() as u64)) " rows. The terminal and --json have them all." }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The result of `sim` in the laboratory.
 
-use serde::Serialize;
+use serde::ser::{Error as _, SerializeSeq};
+use serde::{Serialize, Serializer};
 use tilewright_core::cache::Counters;
 use tilewright_core::lab::Setup;
 
@@ -10,7 +11,7 @@ use super::studies::{self, Studied};
 use crate::table::{Table, ratio, thousands};
 use crate::workload::experiment::Experiment;
 use crate::workload::job::Problem;
-use crate::workload::laboratory::{LabRun, Step, WORD_BYTES};
+use crate::workload::laboratory::{LabJob, LabRun, Step, WORD_BYTES};
 
 /// A result with more entries than this is shown only by `--json`.
 const SHOWN_ENTRIES: usize = 64;
@@ -77,7 +78,7 @@ pub struct RunReport<'a> {
     #[serde(flatten)]
     walk: Option<Walk<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    steps: Option<Vec<StepReport<'a>>>,
+    steps: Option<Steps<'a>>,
     #[serde(flatten)]
     pub studied: Studied<'a>,
 }
@@ -88,6 +89,22 @@ struct Walk<'a> {
     calls: u64,
     max_depth: u64,
     order: &'a [usize],
+}
+
+/// The steps of a job, which are written as it makes them.
+struct Steps<'a>(&'a LabJob);
+
+impl Serialize for Steps<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (mut list, mut written) = (serializer.serialize_seq(None)?, Ok(()));
+        let write = |step| {
+            if written.is_ok() {
+                written = list.serialize_element(&StepReport::new(&step));
+            }
+        };
+        self.0.for_each_step(write).map_err(S::Error::custom)?;
+        written.and_then(|()| list.end())
+    }
 }
 
 #[derive(Serialize)]
@@ -116,7 +133,7 @@ impl<'a> StepReport<'a> {
 }
 
 impl<'a> RunReport<'a> {
-    fn new(source @ LabRun { kernel, job, outcome, steps }: &'a LabRun) -> Self {
+    fn new(source @ LabRun { kernel, job, outcome, shows_steps }: &'a LabRun) -> Self {
         let (calls, max_depth) = (outcome.recursion.calls, outcome.recursion.max_depth as u64);
         Self {
             source,
@@ -127,7 +144,7 @@ impl<'a> RunReport<'a> {
             digest: outcome.digest.to_string(),
             values: &outcome.values,
             walk: outcome.order.as_deref().map(|order| Walk { calls, max_depth, order }),
-            steps: steps.as_ref().map(|steps| steps.iter().map(StepReport::new).collect()),
+            steps: shows_steps.then_some(Steps(job)),
             studied: Studied {
                 name: kernel.name(),
                 line_bytes: job.setup.line_words as u64 * u64::from(WORD_BYTES),
@@ -194,7 +211,7 @@ impl Report for LabReport<'_> {
         for (run, steps) in self.runs.iter().filter_map(|run| Some((run, run.steps.as_ref()?))) {
             let section = document.section(STEPS);
             section.note(format!("{}, after each tile:", run.kernel));
-            section.table(steps_table(self.problem(), steps));
+            section.table(steps_table(steps.0.clone()));
         }
         let section = document.section(TRANSFERS);
         section.table(self.comparison());
@@ -209,22 +226,30 @@ fn matrix_text<'a>(rows: impl Iterator<Item = &'a [i64]>) -> String {
     rows.map(|row| row.iter().map(i64::to_string).collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join(" / ")
 }
 
-fn steps_table(problem: Problem, steps: &[StepReport<'_>]) -> Table {
+fn steps_table(job: LabJob) -> Table {
     let counters = ["accesses", "hits", "reads", "eviction_writes", "evictions"];
     let lists = ["partial result", "resident lines, oldest first (* dirty)"];
-    let mut table =
+    let table =
         Table::new(["tile", "bounds"].into_iter().chain(counters).chain(lists)).label_columns(2).trailing_labels(2);
-    for (number, step @ StepReport { counts, .. }) in (1..).zip(steps) {
-        let [i, k, j] = [step.rows, step.inner, step.cols].map(|[start, end]| format!("{start}..{end}"));
-        let bounds = match problem {
-            Problem::Matmul(_) => format!("i={i} k={k} j={j}"),
-            Problem::Transpose(_) => format!("i={i} j={j}"),
-            Problem::AxpyDot(_) => format!("i={j}"),
+    table.streamed(Box::new(move |each| {
+        let mut number = 0;
+        let row = |step| {
+            number += 1;
+            each(&step_row(job.job.problem(), number, &StepReport::new(&step)));
         };
-        let counts = [counts.accesses, counts.hits, counts.reads, counts.eviction_writes, counts.evictions];
-        let resident = step.resident.iter().map(|each| format!("{}{}", each.line, if each.dirty { "*" } else { "" }));
-        let lists = [matrix_text(step.partial.iter().map(Vec::as_slice)), resident.collect::<Vec<_>>().join(" ")];
-        table.row([thousands(number), bounds].into_iter().chain(counts.map(thousands)).chain(lists));
-    }
-    table
+        job.for_each_step(row).expect("the job has run before");
+    }))
+}
+
+fn step_row(problem: Problem, number: u64, step @ StepReport { counts, .. }: &StepReport<'_>) -> Vec<String> {
+    let [i, k, j] = [step.rows, step.inner, step.cols].map(|[start, end]| format!("{start}..{end}"));
+    let bounds = match problem {
+        Problem::Matmul(_) => format!("i={i} k={k} j={j}"),
+        Problem::Transpose(_) => format!("i={i} j={j}"),
+        Problem::AxpyDot(_) => format!("i={j}"),
+    };
+    let counts = [counts.accesses, counts.hits, counts.reads, counts.eviction_writes, counts.evictions];
+    let resident = step.resident.iter().map(|each| format!("{}{}", each.line, if each.dirty { "*" } else { "" }));
+    let lists = [matrix_text(step.partial.iter().map(Vec::as_slice)), resident.collect::<Vec<_>>().join(" ")];
+    [thousands(number), bounds].into_iter().chain(counts.map(thousands)).chain(lists).collect()
 }

@@ -6,7 +6,7 @@ use tilewright_core::matrix::Storage;
 use tilewright_core::schedule::Order;
 
 use super::document::{Document, Topic};
-use crate::analysis::{Analysis, LevelAnalysis, RegionCounts};
+use crate::analysis::{Analysis, LevelAnalysis, MissClasses, RegionCounts};
 use crate::machine::level_name;
 use crate::machine::{Level, Machine};
 use crate::table::{binary_size, thousands};
@@ -51,6 +51,12 @@ struct Causes {
     conflict: u64,
 }
 
+impl From<MissClasses> for Causes {
+    fn from(MissClasses { compulsory, capacity, conflict, .. }: MissClasses) -> Self {
+        Self { compulsory, capacity, conflict }
+    }
+}
+
 /// A level's counts, divided among a kernel's operands or among the regions that the user named.
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -65,6 +71,8 @@ pub struct RegionReport {
     misses: u64,
     bytes_in: u64,
     bytes_out: u64,
+    #[serde(flatten)]
+    causes: Option<Causes>,
 }
 
 type Breaker = fn(Vec<RegionReport>) -> Breakdown;
@@ -72,9 +80,10 @@ type Breaker = fn(Vec<RegionReport>) -> Breakdown;
 impl LevelReport {
     pub fn new(asked: &Level, level: &LevelAnalysis, analysis: &Analysis, breakdown: Breaker) -> Self {
         let LevelAnalysis { counts, classes, prefetches, .. } = level;
-        let regions = analysis.named_regions(level).map(|(name, RegionCounts { misses, bytes_in, bytes_out, .. })| {
-            RegionReport { name: name.into(), misses, bytes_in, bytes_out }
-        });
+        let regions =
+            analysis.named_regions(level).map(|(name, RegionCounts { misses, bytes_in, bytes_out, classes })| {
+                RegionReport { name: name.into(), misses, bytes_in, bytes_out, causes: classes.map(Causes::from) }
+            });
         Self {
             cache: asked.to_string(),
             guessed: guessed(asked),
@@ -85,11 +94,7 @@ impl LevelReport {
             bytes_in: counts.bytes_in,
             bytes_out: counts.bytes_out,
             prefetches: prefetches.map(|it| PrefetchReport { prefetches_issued: it.issued, prefetches_used: it.used }),
-            causes: classes.map(|of| Causes {
-                compulsory: of.compulsory,
-                capacity: of.capacity,
-                conflict: of.conflict,
-            }),
+            causes: classes.map(Causes::from),
             breakdown: (!analysis.regions.is_empty()).then(|| breakdown(regions.collect())),
             compulsory_bytes: None,
         }

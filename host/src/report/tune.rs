@@ -1,21 +1,33 @@
 //! The results of the two tuners.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use tilewright_core::schedule::Shape;
 use tilewright_gemm::BlockSizes;
 
 use super::bench::{add_machine, figure};
 use super::document::{Document, Report, Topic};
 use super::levels;
-use crate::measure::results::HostDescription;
+use super::loops::{Language, LoopNest};
+use crate::measure::results::{Extents, HostDescription};
 use crate::measure::tune::blocks::{Contender, Duel, TunedBlocks};
 use crate::measure::tune::problem::TileProblem;
+use crate::measure::tune::shortlist::Race;
 use crate::measure::tune::tiles::{Choice, TunedTiles};
 use crate::table::{Table, ratio, thousands};
 use crate::workload::experiment::CacheSetup;
+use crate::workload::laboratory::WORD_BYTES;
 
 const CANDIDATES: Topic = Topic { heading: "Candidates", lead: "" };
 const USAGE: Topic = Topic { heading: "How to use the best", lead: "" };
+
+/// How the best tile was chosen.
+pub enum Basis {
+    Timing(Race),
+    /// The caches aren't this machine's.
+    TrafficElsewhere,
+    /// They are, but the command has no kernel to time for this type or this register block.
+    TrafficForLackOfKernel,
+}
 
 #[derive(Serialize)]
 pub struct TilesReport {
@@ -28,14 +40,22 @@ pub struct TilesReport {
     shape: Shape,
     #[serde(skip)]
     sampled: bool,
+    #[serde(skip)]
+    language: Language,
+    verdict: String,
     best: ChoiceReport,
+    least_traffic: ChoiceReport,
     rule: ChoiceReport,
     untiled: ChoiceReport,
+    /// The fastest first. It is empty unless the caches are this machine's.
+    timed: Vec<ChoiceReport>,
     lower_bound_words: u64,
     candidates: usize,
     estimated: bool,
     flags: String,
     rust: String,
+    rust_loop: String,
+    c_loop: String,
 }
 
 #[derive(Serialize)]
@@ -44,16 +64,8 @@ struct ChoiceReport {
     order: &'static str,
     pad: usize,
     words: u64,
-}
-
-/// Three extents, written as `[rows, inner, cols]`.
-#[derive(Clone, Copy, PartialEq)]
-struct Extents(Shape);
-
-impl Serialize for Extents {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        [self.0.rows, self.0.inner, self.0.cols].serialize(serializer)
-    }
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gflops: Option<f64>,
 }
 
 impl From<BlockSizes> for Extents {
@@ -63,22 +75,65 @@ impl From<BlockSizes> for Extents {
 }
 
 impl TilesReport {
-    pub fn new(caches: CacheSetup, level: usize, problem: &TileProblem, tuned: &TunedTiles) -> Self {
-        let [best, rule, untiled] = [tuned.best, tuned.rule, tuned.untiled].map(|Choice { tiling, pad, words }| {
-            ChoiceReport { tile: Extents(tiling.tile), order: tiling.order.name(), pad, words }
-        });
+    pub fn new(
+        caches: CacheSetup,
+        level: usize,
+        problem: &TileProblem,
+        tuned: &TunedTiles,
+        basis: &Basis,
+        language: Language,
+    ) -> Self {
+        let (chosen, timed) = match basis {
+            Basis::Timing(race) => (race.recommended, &race.timed[..]),
+            _ => (tuned.best, &[][..]),
+        };
+        let report = |Choice { tiling, pad, words }| {
+            let gflops = timed.iter().find(|it| (it.choice.tiling, it.choice.pad) == (tiling, pad)).map(|it| it.gflops);
+            ChoiceReport { tile: Extents(tiling.tile), order: tiling.order.name(), pad, words, gflops }
+        };
+        let [best, least_traffic, rule, untiled] = [chosen, tuned.best, tuned.rule, tuned.untiled].map(report);
+        let verdict = match (basis, best.gflops.zip(untiled.gflops)) {
+            (Basis::Timing(_), Some((speed, baseline))) if speed != baseline => format!(
+                "These are this machine's caches, so {} candidates were timed. The best runs {:.2}× as fast as no tiling.",
+                timed.len(),
+                speed / baseline
+            ),
+            (Basis::Timing(_), _) => format!(
+                "These are this machine's caches, so {} candidates were timed. None is clearly faster than no tiling.",
+                timed.len()
+            ),
+            (Basis::TrafficElsewhere, _) => {
+                "Traffic alone was minimised, and nothing was timed, since these are not this \
+                machine's caches. On a fast processor, a wider tile that moves more may run faster."
+                    .into()
+            }
+            (Basis::TrafficForLackOfKernel, _) => {
+                "Traffic alone was minimised. Only f32 and f64, and blocks of 4x4, 4x8 and \
+                6x8, can be timed."
+                    .into()
+            }
+        };
+        let word_bytes = if let CacheSetup::Hardware { word_bytes, .. } = caches { word_bytes } else { WORD_BYTES };
+        let block = problem.block.map(|block| block.size());
+        let nest = LoopNest { shape: problem.shape, tiling: chosen.tiling, pad: chosen.pad, block, word_bytes };
         let kernel = problem.block.map_or("tiled".into(), |block| format!("register --block {}", block.size()));
-        let (tile @ Shape { rows, inner, cols }, order, pad) = (best.tile.0, tuned.best.tiling.order, best.pad);
+        let (tile @ Shape { rows, inner, cols }, order, pad) = (best.tile.0, chosen.tiling.order, best.pad);
         Self {
             caches,
             level,
             shape: problem.shape,
             sampled: tuned.sampled,
+            language,
+            verdict,
             best,
+            least_traffic,
             rule,
             untiled,
+            timed: timed.iter().map(|timed| report(timed.choice)).collect(),
+            rust_loop: nest.code(Language::Rust),
+            c_loop: nest.code(Language::C),
             lower_bound_words: tuned.lower_bound_words,
-            candidates: tuned.trials,
+            candidates: tuned.ranking.len(),
             estimated: tuned.estimated,
             flags: format!("--kernel {kernel} --tile {tile} --order {} --pad {pad}", order.name()),
             rust: format!(
@@ -104,16 +159,22 @@ impl Report for TilesReport {
                 );
             }
         }
-        let mut table = Table::new(["", "tile", "order", "pad", "words moved", "vs bound", "vs rule"]).label_columns(3);
-        for (name, choice) in [("best", &self.best), ("3T² rule", &self.rule), ("untiled", &self.untiled)] {
+        let speed = (!self.timed.is_empty()).then_some("GFLOP/s");
+        let header = ["", "tile", "order", "pad", "words moved", "vs bound", "vs rule"].into_iter().chain(speed);
+        let mut table = Table::new(header).label_columns(3);
+        let least = speed.map(|_| ("least traffic", &self.least_traffic));
+        let baselines = [("3T² rule", &self.rule), ("untiled", &self.untiled)];
+        for (name, choice) in [("best", &self.best)].into_iter().chain(least).chain(baselines) {
             let cells = [name.into(), choice.tile.0.to_string(), choice.order.into(), choice.pad.to_string()];
             let ratios = [self.lower_bound_words, self.rule.words].map(|unit| ratio(choice.words, unit));
-            table.row(cells.into_iter().chain([thousands(choice.words)]).chain(ratios));
+            table
+                .row(cells.into_iter().chain([thousands(choice.words)]).chain(ratios).chain(choice.gflops.map(figure)));
         }
         table.row(["lower bound", "", "", "", &thousands(self.lower_bound_words)]);
 
         let section = document.section(CANDIDATES);
         section.table(table);
+        section.note(&self.verdict);
         let how = if self.sampled { ", each by its first tiles" } else { "" };
         section.note(format!("{} candidates were simulated{how}.", thousands(self.candidates as u64)));
         if self.estimated {
@@ -122,9 +183,18 @@ impl Report for TilesReport {
         let section = document.section(USAGE);
         section.note("For `tilewright sim`:");
         section.code(&self.flags);
-        section.note("In Rust:");
-        let import = "use tilewright_core::schedule::{Order, Shape, Tiling};";
-        section.code(format!("{import}\n{} // rows start `cols + PAD` elements apart", self.rust));
+        section.note("For the kernels of `tilewright_core`:");
+        section.code(format!("use tilewright_core::schedule::{{Order, Shape, Tiling}};\n{}", self.rust));
+        let (caption, code) = match self.language {
+            Language::Rust => ("As a whole loop in Rust (--language c gives C):", &self.rust_loop),
+            Language::C => ("As a whole loop in C:", &self.c_loop),
+        };
+        section.note(caption);
+        section.code(code);
+        if !self.timed.is_empty() {
+            section
+                .note("It needs this processor's SIMD: build it with -C target-cpu=native, or with -O3 -march=native.");
+        }
         document
     }
 }

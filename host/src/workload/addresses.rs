@@ -116,6 +116,10 @@ impl PlacedJob {
         Ok(Self { job, arrangement, arrays, packed })
     }
 
+    pub fn word_bytes(&self) -> u32 {
+        self.arrangement.word.bytes()
+    }
+
     /// The iterations of the whole job.
     pub fn shape(&self) -> Shape {
         self.job.problem().shape()
@@ -181,8 +185,9 @@ impl PlacedJob {
     fn rows_skipping_hits(&self, tile: Tile, word: impl Fn() -> Word, line_words: usize, tracer: &mut Tracer<'_>) {
         let [a, b, c] = &self.arrays[..] else { return };
         let (address, bytes) = (|index| word().address(index), word().bytes());
-        let (cols, mut steps_run) = (tile.cols(), 0);
+        let cols = tile.cols();
         for i in tile.rows() {
+            let mut steps_run = 0;
             for k in tile.inner() {
                 tracer.watch(AccessKind::Load, address(a.address(i, k)), bytes);
                 let (mut b_kj, mut c_ij) = (b.address(k, cols.start), c.address(i, cols.start));
@@ -198,9 +203,8 @@ impl PlacedJob {
                     c_ij += step;
                 }
             }
+            tracer.count_skipped_hits(3 * (tile.inner().len() as u64 * cols.len() as u64 - steps_run));
         }
-        let steps = tile.rows().len() as u64 * tile.inner().len() as u64 * cols.len() as u64;
-        tracer.count_skipped_hits(3 * (steps - steps_run));
     }
 
     #[inline(always)]

@@ -1,15 +1,15 @@
 //! Turns the settings that the user chose into a job for each kernel, with defaults for the other settings.
 
+use tilewright_core::ShapeError;
 use tilewright_core::kernel::axpy_dot::AxpyDot;
 use tilewright_core::kernel::matmul::AnyBlock;
 use tilewright_core::lab::{LabError, Parameter, Setup, limits};
 use tilewright_core::matrix::{Size, Storage};
 use tilewright_core::schedule::{Halving, Order, Shape, Tiling};
-use tilewright_core::{ShapeError, laws};
 
 use super::error::Error;
 use super::hardware::Workload;
-use super::job::{Job, Kernel, Problem, Product, Visit};
+use super::job::{COL_PANEL, Job, Kernel, PANEL, Problem, Product, Visit, tile_by_rule};
 use super::laboratory::{Inputs, LabJob};
 use crate::machine::Machine;
 use tilewright_core::cache::CacheConfig;
@@ -120,6 +120,10 @@ impl Experiment {
             (Problem::Matmul(shape), Kernel::Ijk) => Job::Matmul(shape, Product::Ijk),
             (Problem::Matmul(shape), Kernel::Untiled) => Job::Matmul(shape, Product::Rows(Visit::Whole)),
             (Problem::Matmul(shape), Kernel::Tiled) => Job::Matmul(shape, Product::Rows(self.tilings())),
+            (Problem::Matmul(shape), Kernel::Panel) => Job::Matmul(shape, Product::Rows(clipped(PANEL, shape))),
+            (Problem::Matmul(shape), Kernel::ColPanel) => {
+                Job::Matmul(shape, Product::Blocks(clipped(COL_PANEL, shape), AnyBlock::new(Size::new(4, 4))?))
+            }
             (Problem::Matmul(shape), Kernel::Register) => {
                 Job::Matmul(shape, Product::Blocks(self.tilings(), AnyBlock::new(self.block)?))
             }
@@ -163,8 +167,6 @@ impl Experiment {
         }
     }
 
-    /// The largest T for which three T×T tiles fill at most 80% of the first level, rounded down to whole lines.
-    /// If that is less than a line, T is a third of the lines, since each row of a tile still occupies a whole line.
     fn default_tile(&self) -> usize {
         let (line_words, lines) = match &self.caches {
             &CacheSetup::Laboratory { line_words, frames } => (line_words, frames),
@@ -173,8 +175,7 @@ impl Experiment {
                 (first.line_bytes().div_ceil((*word_bytes).into()) as usize, first.lines())
             }
         };
-        let largest = laws::largest_tile(line_words as u64 * lines as u64 * 4 / 5) as usize;
-        if largest >= line_words { largest - largest % line_words } else { (lines / 3).clamp(1, largest.max(1)) }
+        tile_by_rule(line_words, lines)
     }
 
     pub fn storage(&self) -> Storage {
@@ -186,4 +187,11 @@ impl Experiment {
             }
         }
     }
+}
+
+/// A kernel's own tiles, cut down to the product so that they are within the laboratory's limits.
+fn clipped(Tiling { tile, order, .. }: Tiling, shape: Shape) -> Visit {
+    let clip = |extent: usize, whole: usize| extent.min(whole).max(1);
+    let tile = Shape::new(clip(tile.rows, shape.rows), clip(tile.inner, shape.inner), clip(tile.cols, shape.cols));
+    Visit::Tiles(vec![Tiling::new(tile, order)])
 }

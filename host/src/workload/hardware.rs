@@ -12,6 +12,7 @@ use super::error::Error;
 use super::job::{Job, Kernel, WordTraffic};
 use crate::analysis::{self, Analysis, LevelAnalysis, Optimal, Recorder, Simulation, Study};
 use crate::machine::Machine;
+use crate::system::progress;
 
 /// This admits a product of 7000³, which takes hours to simulate.
 pub const MAX_ACCESSES: f64 = 1.1e12;
@@ -87,6 +88,7 @@ impl Workload {
         let placed = self.place(&machine.configs())?;
         placed.name_regions(&mut simulation)?;
         let mut tracer = simulation.start()?;
+        tracer.report_progress(self.job.approximate_accesses() as u64);
         placed.simulate(placed.shape(), &mut tracer)?;
         Ok(tracer.finish()?)
     }
@@ -96,7 +98,15 @@ impl Workload {
         self.check_accesses(MAX_RECORDED_ACCESSES)?;
         self.check(&[])?;
         let placed = self.place(levels)?;
-        placed.for_each_access(placed.shape(), &mut |kind, address, bytes| recorder.watch(kind, address, bytes))
+        const STEP: u64 = 1 << 16;
+        let mut accesses = 0;
+        placed.for_each_access(placed.shape(), &mut |kind, address, bytes| {
+            recorder.watch(kind, address, bytes);
+            accesses += 1;
+            if accesses % STEP == 0 {
+                progress::advance(STEP);
+            }
+        })
     }
 
     /// The operands and packing buffers, at the addresses that `simulate` gives them.

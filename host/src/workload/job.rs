@@ -7,7 +7,7 @@ use tilewright_core::kernel::axpy_dot::AxpyDot;
 use tilewright_core::kernel::matmul::{self, AnyBlock, Matmul, Scheduled};
 use tilewright_core::matrix::Size;
 use tilewright_core::memory::{Memory, Source, Target};
-use tilewright_core::schedule::{Halving, Nested, Recursion, Schedule, Shape, Tile, Tiling, Whole};
+use tilewright_core::schedule::{Halving, Nested, Order, Recursion, Schedule, Shape, Tile, Tiling, Whole};
 use tilewright_core::{Element, ShapeError, laws};
 
 use tilewright_gemm::Engine;
@@ -74,7 +74,9 @@ pub enum Kernel {
     Ijk,
     Untiled,
     Tiled,
+    Panel,
     Register,
+    ColPanel,
     Recursive,
     Packed,
     RowMajor,
@@ -89,7 +91,9 @@ impl Kernel {
             Self::Ijk => "ijk",
             Self::Untiled => "untiled",
             Self::Tiled => "tiled",
+            Self::Panel => "panel",
             Self::Register => "register",
+            Self::ColPanel => "col_panel",
             Self::Recursive => "recursive",
             Self::Packed => "packed",
             Self::RowMajor => "row_major",
@@ -102,18 +106,42 @@ impl Kernel {
     /// The kernels that solve this kind of problem.
     pub fn all(problem: Problem) -> &'static [Self] {
         match problem {
-            Problem::Matmul(_) => {
-                &[Self::Ijk, Self::Untiled, Self::Tiled, Self::Register, Self::Recursive, Self::Packed]
-            }
+            Problem::Matmul(_) => &[
+                Self::Ijk,
+                Self::Untiled,
+                Self::Tiled,
+                Self::Panel,
+                Self::Register,
+                Self::ColPanel,
+                Self::Recursive,
+                Self::Packed,
+            ],
             Problem::Transpose(_) => &[Self::RowMajor, Self::Tiled, Self::Recursive, Self::InPlace],
             Problem::AxpyDot(_) => &[Self::TwoPass, Self::Fused],
         }
     }
 
-    /// The kernels that run when none is named: those that take any shape and any cache.
+    /// The kernels that run when none is named: those that take any shape, and have no tiles of their own.
     pub fn defaults(problem: Problem) -> Vec<Self> {
-        Self::all(problem).iter().copied().filter(|kernel| !matches!(kernel, Self::Packed | Self::InPlace)).collect()
+        Self::all(problem)
+            .iter()
+            .copied()
+            .filter(|kernel| !matches!(kernel, Self::Panel | Self::ColPanel | Self::Packed | Self::InPlace))
+            .collect()
     }
+}
+
+/// The tiles of `panel`.
+pub const PANEL: Tiling = Tiling::new(Shape::new(96, 256, 96), Order::Jki);
+/// Column-major `C += A·B` is row-major `Cᵀ += Bᵀ·Aᵀ` on the same storage, and in that form `col_panel` shares its operands
+/// with the other kernels. These tiles visit its blocks as full-width panels of any height do, `k` outermost.
+pub const COL_PANEL: Tiling = Tiling::new(Shape::new(usize::MAX, 128, 4), Order::Kji);
+
+/// The 3T² rule: the largest T for which three T×T tiles fill at most 80% of a cache, rounded down to whole lines.
+/// If that is less than a line, T is a third of the lines, since each row of a tile still occupies a whole line.
+pub fn tile_by_rule(line_words: usize, lines: usize) -> usize {
+    let largest = laws::largest_tile(line_words as u64 * lines as u64 * 4 / 5) as usize;
+    if largest >= line_words { largest - largest % line_words } else { (lines / 3).clamp(1, largest.max(1)) }
 }
 
 /// Any of the core's schedules, which say in what order the tiles of a problem are visited.
@@ -217,8 +245,7 @@ impl Matmul for Product {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Job {
     Matmul(Shape, Product),
-    /// The tuned GEMM, as this engine would run it on one thread.
-    /// The tuned GEMM, planned for the given caches or else for this machine's.
+    /// The tuned GEMM on one thread, planned for the given caches or else for this machine's.
     Packed(Shape, Engine, Option<CacheSizes>),
     Transpose(Size, Visit),
     InPlace(usize, Visit),

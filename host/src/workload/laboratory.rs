@@ -69,7 +69,8 @@ pub struct LabRun {
     pub kernel: Kernel,
     pub job: LabJob,
     pub outcome: Outcome,
-    pub steps: Option<Vec<Step>>,
+    /// Whether the report shows each step. They can be gigabytes, so it runs the job again to get them.
+    pub shows_steps: bool,
 }
 
 /// The part of an [`Outcome`] that the core's laboratory computes.
@@ -113,7 +114,7 @@ impl LabJob {
     pub fn run(&self, studies: &[Study], mut observer: impl FnMut(Event, &Cache<'_, i64>)) -> Result<Outcome, Error> {
         let mut digest = Digest::new();
         let mut loads = matches!(self.job.problem(), Problem::Transpose(_)).then(Vec::new);
-        let mut reuse = studies.contains(&Study::MissCurve).then(ReuseDistances::default);
+        let mut reuse = studies.contains(&Study::MissCurve).then(|| ReuseDistances::new(usize::MAX));
         let mut optimal = studies.contains(&Study::Optimal).then(Optimal::default);
         let Computed { counters, values, recursion } = self.execute(&mut |event, cache| {
             if let Event::Access(access) = event {
@@ -138,10 +139,9 @@ impl LabJob {
         })
     }
 
-    /// Runs the job, and keeps the state after every tile.
-    pub fn steps(&self) -> Result<Vec<Step>, Error> {
+    /// Runs the job, and passes `each` the state after every tile.
+    pub fn for_each_step(&self, mut each: impl FnMut(Step)) -> Result<(), Error> {
         self.check()?;
-        let mut steps = Vec::new();
         let result = *self.placements()?.last().expect("every job has an operand");
         let observer = &mut |event, cache: &Cache<'_, i64>| {
             let Event::EndTile(tile) = event else { return };
@@ -151,10 +151,9 @@ impl LabJob {
             };
             let row = |row| cols.clone().filter_map(|col| cache.peek(result.address(row, col))).collect();
             let partial = rows.map(row).collect();
-            steps.push(Step { tile, partial, counters: cache.counters(), residents: cache.residents().collect() });
+            each(Step { tile, partial, counters: cache.counters(), residents: cache.residents().collect() });
         };
-        self.execute(observer)?;
-        Ok(steps)
+        self.execute(observer).map(drop)
     }
 
     fn source_offsets(&self, addresses: &[usize]) -> Result<Vec<usize>, Error> {

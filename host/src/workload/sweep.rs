@@ -12,6 +12,7 @@ use super::experiment::{CacheSetup, Experiment, Prepared};
 use super::job::{Kernel, WordTraffic};
 use crate::analysis::Study;
 use crate::machine;
+use crate::system::progress::{self, Length};
 
 pub const MAX_POINTS: usize = 100_000;
 
@@ -165,6 +166,8 @@ pub struct Cost {
 pub struct Sweep {
     runs: Vec<Run>,
     studies: Vec<Study>,
+    /// About how many accesses all the runs make.
+    accesses: f64,
 }
 
 struct Run {
@@ -188,26 +191,25 @@ impl Sweep {
                 .flat_map(|outer| axis.values.iter().map(move |&value| [outer.as_slice(), &[value]].concat()))
                 .collect()
         });
-        let mut runs = Vec::with_capacity(points);
+        let (mut runs, mut accesses) = (Vec::with_capacity(points), 0.0);
         for values in grid {
             let experiment = varied(experiment, axes, &values)?;
             for &kernel in kernels {
-                if let Prepared::Hardware(workload, _) = experiment.prepare(kernel)? {
-                    workload.check(&studies)?;
+                accesses += match experiment.prepare(kernel)? {
+                    Prepared::Hardware(workload, _) => workload.check(&studies).map(|()| workload.job)?,
+                    Prepared::Laboratory(lab) => lab.job,
                 }
+                .approximate_accesses();
                 runs.push(Run { values: values.clone(), kernel, experiment: experiment.clone() });
             }
         }
-        Ok(Self { runs, studies })
+        Ok(Self { runs, studies, accesses })
     }
 
-    pub fn points(&self) -> usize {
-        self.runs.len()
-    }
-
-    /// Runs the points in parallel, and calls `done` after each.
-    pub fn run(&self, done: impl Fn() + Sync) -> Result<Vec<Point>, Error> {
-        self.runs.par_iter().with_max_len(1).map(|run| run.point(&self.studies).inspect(|_| done())).collect()
+    /// Runs the points in parallel.
+    pub fn run(&self) -> Result<Vec<Point>, Error> {
+        progress::begin("simulating", Length::Units(self.accesses as u64));
+        self.runs.par_iter().with_max_len(1).map(|run| run.point(&self.studies)).collect()
     }
 }
 
@@ -216,6 +218,7 @@ impl Run {
         let (job, levels, optimal_misses) = match self.experiment.prepare(self.kernel)? {
             Prepared::Laboratory(lab) => {
                 let outcome = lab.run(studies, |_, _| {})?;
+                progress::advance(lab.job.approximate_accesses() as u64);
                 let counters = outcome.counters;
                 let cost =
                     Cost { accesses: counters.accesses, misses: counters.misses(), traffic: lab.traffic(counters) };

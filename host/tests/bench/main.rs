@@ -90,3 +90,44 @@ fn bad_input_is_refused_with_its_cause() {
         assert!(message.contains(cause), "{arguments}: {message}");
     }
 }
+
+#[test]
+fn the_verdict_comes_first_and_names_the_fastest() {
+    let report = text("bench --shape 24 --seconds 0");
+    let headings: Vec<_> = report.split("\n\n").skip(1).filter_map(|part| part.lines().next()).collect();
+    assert_eq!(headings[..2], ["Verdict", "The ladder of kernels"]);
+    assert!(report.contains("Warning: no kernel ran often enough") && !report.contains("Roofline"), "{report}");
+
+    let bench = json("bench --shape 24 --only ladder --seconds 0.3");
+    let fastest =
+        items(&bench["runs"]).max_by(|left, right| positive(&left["gflops"]).total_cmp(&positive(&right["gflops"])));
+    assert!(
+        bench["verdict"][0]
+            .as_str()
+            .unwrap()
+            .contains(&format!(", {} is the fastest", fastest.unwrap()["kernel"].as_str().unwrap()))
+    );
+    assert!(items(&bench["runs"]).all(|run| run["spread"].as_f64().is_some_and(|spread| spread >= 0.0) == (positive(&run["samples"]) >= 3.0)));
+}
+
+#[test]
+fn any_shape_runs_in_either_type_and_on_threads() {
+    for precision in ["f32", "f64"] {
+        let bench = json(&format!("bench --shape 131x7x70,1x300x2 --type {precision} --threads 2 --seconds 0"));
+        assert_eq!((&bench["type"], &bench["focus_shape"]), (&precision.into(), &serde_json::json!([131, 7, 70])));
+        for run in items(&bench["runs"]) {
+            let flops = 2.0 * items(&run["shape"]).map(positive).product::<f64>();
+            assert!((positive(&run["gflops"]) * positive(&run["seconds"]) * 1e9 / flops - 1.0).abs() < 1e-9, "{run}");
+        }
+    }
+}
+
+#[test]
+fn machine_measures_each_level_and_memory() {
+    let machine = json("machine");
+    assert_eq!(items(&machine["levels"]).count(), items(&machine["machine"]["caches"]).count() + 1);
+    for level in items(&machine["levels"]) {
+        let cycles = positive(&level["latency_nanoseconds"]) * positive(&machine["gigahertz"]);
+        assert!((cycles / positive(&level["latency_cycles"]) - 1.0).abs() < 1e-9, "{level}");
+    }
+}

@@ -3,7 +3,9 @@
 #![cfg(feature = "cli")]
 
 mod integers;
+mod market;
 mod npy;
+mod npz;
 mod output;
 mod text;
 
@@ -45,6 +47,16 @@ impl Folder {
     fn prints(&self, arguments: &str) -> String {
         let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
         assert!(status.success() && stderr.is_empty(), "{status}: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).unwrap()
+    }
+
+    /// What a command prints when it must succeed with one warning.
+    #[track_caller]
+    fn warns(&self, arguments: &str, warning: &str) -> String {
+        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        let message = String::from_utf8(stderr).unwrap();
+        assert!(status.success() && message.starts_with("warning: ") && message.lines().count() == 1, "{message}");
+        assert!(message.contains(warning), "{warning:?} is not in {message:?}");
         String::from_utf8(stdout).unwrap()
     }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::Folder;
 
-fn file(descr: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn file(descr: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': '{descr}', 'fortran_order': {fortran_order}, 'shape': {shape}, }}");
     [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), data].concat()
 }
@@ -25,7 +25,7 @@ fn data(descr: &str, values: &[i32]) -> Vec<u8> {
     values.iter().flat_map(encode).collect()
 }
 
-fn array(descr: &str, shape: &str, values: &[i32]) -> Vec<u8> {
+pub fn array(descr: &str, shape: &str, values: &[i32]) -> Vec<u8> {
     file(descr, "False", shape, &data(descr, values))
 }
 
@@ -130,4 +130,21 @@ fn a_file_cut_anywhere_is_refused() {
     for length in (1..whole.len()).step_by(3) {
         Folder::new().with("a.npy", &whole[..length]).refuses("transpose a.npy", "truncated");
     }
+}
+
+#[test]
+fn narrow_types_are_widened() {
+    for (descr, bytes, values) in [
+        ("|b1", &[0_u8, 1][..], "0\n1\n"),
+        ("|u1", &[1, 255], "1\n255\n"),
+        ("|i1", &[1, 255], "1\n-1\n"),
+        (">u2", &[1, 0, 255, 255], "256\n65535\n"),
+        ("<i2", &[1, 0, 255, 255], "1\n-1\n"),
+        ("=u4", &[0, 0, 0, 0, 255, 255, 255, 255], "0\n4294967295\n"),
+        ("<f2", &[0x00, 0x3e, 0x00, 0xfc], "1.5\n-inf\n"),
+    ] {
+        // Python 2 wrote its axes like this.
+        assert_eq!(Folder::new().with("a", file(descr, "False", "(1L, 2L)", bytes)).prints("transpose a"), values);
+    }
+    Folder::new().with("a", file("<u8", "False", "(1,)", &[255; 8])).refuses("transpose a", "beyond int64");
 }

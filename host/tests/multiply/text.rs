@@ -63,16 +63,18 @@ fn faults_are_named_with_their_place() {
         ("x,2\n3,4\n", "line 1, column 1: \"x\""),
         ("NA,NA\n3,4\n", "line 1, column 1: \"NA\""),
         ("1,2\n#N/A,4\n", "line 2, column 1: \"#N/A\""),
-        ("1+2i,3+4i\n", "is not a number"),
+        ("1+2k,3+4k\n", "is not a number"),
         ("a,b,c\n1,2,\n3,4,\n", "line 2, column 3: the cell is empty"),
-        (",a,b\n0,1,2\n", "row labels"),
+        (",,a,b\n0,5,1,2\n1,6,3,4\n", "row labels"),
+        ("city,2019,2020\nRome,5,6\n", "could be a row or the columns' names"),
+        ("x y\n1 5 6\n2 7 8\n", "row labels"),
         ("\"1,234.5\",2\n", "thousands separators"),
         ("1,234\t2\n", "\"1,234\" may have a decimal comma"),
         ("1.234;2,5\n", "one decimal mark"),
         ("9223372036854775808\n", "beyond the 64-bit integers"),
         ("9007199254740993 0.5\n", "\"9007199254740993\" would be rounded"),
         ("1e999\n", "beyond the range"),
-        ("PK\x03\x04\0\0", "neither a .npy file nor text"),
+        ("\x7fELF\0\0", "neither a .npy file nor text"),
     ] {
         Folder::new().with("a.csv", text).refuses("transpose a.csv", cause);
     }
@@ -84,4 +86,89 @@ fn the_laboratory_takes_whole_floats_as_integers() {
     let command = "sim transpose --shape 2x2 --kernel row_major --line-words 2 --frames 4 --json --a";
     assert!(folder.prints(&format!("{command} whole")).contains("\"values\":[1,3,2,-4]"));
     folder.refuses(&format!("{command} fraction"), "row 2, column 1: 3.5 is not an exact integer");
+}
+
+#[test]
+fn row_labels_are_left_out() {
+    for text in [
+        ",0,1\n0,1.5,2.5\n1,3.5,4.5\n",
+        ",0,1\r\n7,1.5,2.5\r\n3,3.5,4.5\r\n",
+        "\t2019\t2020\n0\t1.5\t2.5\n1\t3.5\t4.5\n",
+        "Weights\n\n;a;b\n2024-01-01;1,5;2,5\n2024-01-02;3,5;4,5\n",
+        "city,a,b\nNew York,1.5,2.5\nOslo,3.5,4.5\n",
+        "city,0,1\nRome,1.5,2.5\nOslo,3.5,4.5\n",
+        "id,0,1\n0,1.5,2.5\n1,3.5,4.5\n",
+        "p,1.5,2.5\nq,3.5,4.5\n",
+        "     0    1\n0  1.5  2.5\n1  3.5  4.5",
+        "\"\",\"V1\",\"V2\"\n\"1\",1.5,2.5\n\"2\",3.5,4.5\n",
+        "\"V1\" \"V2\"\n\"1\" 1.5 2.5\n\"2\" 3.5 4.5\n",
+        "\"2019\" \"2020\"\n\"a b\" 1.5 2.5\n\"7\" 3.5 4.5\n",
+        "V1 V2\n1 1.5 2.5\n2 3.5 4.5\n",
+        "height\tweight\n1\t1.5\t2.5\n2\t3.5\t4.5\n",
+        "\"1\" 1.5 2.5\n\"2\" 3.5 4.5\n",
+        // None of these has labels.
+        "Table one\n1.5 2.5\n3.5 4.5\n",
+        "\"a\" \"b\"\n1.5 2.5\n3.5 4.5\n",
+        "\"1,5\",\"2,5\"\n\"3,5\",\"4,5\"\n",
+        "# name: A\n# type: matrix\n# rows: 2\n# columns: 2\n 1.5 2.5\n 3.5 4.5\n",
+        "# shape: (2, 2)\n# sample size: 30\n1.5 2.5\n3.5 4.5\n",
+    ] {
+        assert_eq!(transposed(text), "1.5 3.5\n2.5 4.5\n", "{text:?}");
+    }
+}
+
+#[test]
+fn each_language_spells_numbers_its_own_way() {
+    for (text, value) in [
+        ("0.15D+01", "1.5"),
+        ("-0.2-119", "-2e-120"),
+        ("1e+05", "100000.0"),
+        ("+Infinity", "inf"),
+        ("-nan(ind)", "NaN"),
+        ("TRUE", "1"),
+        (" (1.0e+00-2.5e-01j)", "(1.0-0.25j)"),
+        ("(1.0e+00+-2.0e+00j)", "(1.0-2.0j)"),
+        ("3-1e-09i", "(3.0-1e-9j)"),
+        ("2j", "(0.0+2.0j)"),
+        ("   (1.00000000,-4.00000000)", "(1.0-4.0j)"),
+    ] {
+        assert_eq!(transposed(text).trim_end(), value, "{text}");
+    }
+    assert_eq!(transposed("1 (2+3j) 4\n"), "(1.0+0.0j)\n(2.0+3.0j)\n(4.0+0.0j)\n");
+}
+
+#[test]
+fn what_may_not_be_meant_gets_a_warning() {
+    for (text, warning, result) in [
+        ("1,2\n,\n\n3,4\n,\n", "line 2 has only empty cells", "1 3\n2 4\n"),
+        ("1\n\"\"\n2\n", "line 2 has only empty cells", "1 2\n"),
+        ("1 NA\n", "line 1, column 2: a missing value", "1.0\nNaN\n"),
+        (",0,1\n0,,\n1,3,\n2,5,6\n", "line 2, column 2: a missing value", "NaN 3.0 5.0\nNaN NaN 6.0\n"),
+        ("0,1\n1.5,2.5\n", "column numbers", "0.0 1.5\n1.0 2.5\n"),
+        ("2 2 1\n1 1 0.5\n", "could declare the size", "2.0 1.0\n2.0 1.0\n1.0 0.5\n"),
+        ("Data\n1 5\n2 6\n", "taken for a title", "1 2\n5 6\n"),
+    ] {
+        assert_eq!(Folder::new().with("a", text).warns("transpose a", warning), result, "{text:?}");
+    }
+}
+
+#[test]
+fn a_file_with_a_structure_of_its_own_is_refused_by_name() {
+    for (text, cause) in [
+        ("# name: S\n# type: sparse matrix\n# nnz: 1\n# rows: 2\n# columns: 2\n1 1 5\n", "Octave file with a variable"),
+        ("# name: D\n# type: diagonal matrix\n# rows: 2\n# columns: 2\n1\n2\n", "diagonal matrix"),
+        ("# name: a\n# type: scalar\n1\n# name: b\n# type: scalar\n2\n", "several variables"),
+        ("# name: a\n# type: matrix\n# ndims: 3\n1 1 2\n5\n6\n", "more than two dimensions"),
+        ("# Array shape: (2, 1, 2)\n1 2\n3 4\n", "line 1, \"# Array shape: (2, 1, 2)\", declares another shape"),
+        ("% rows = 9\n1 2\n", "declares another shape"),
+        ("ARMA_MAT_TXT_FN008\n1 2\n5 6\n", "Armadillo"),
+        ("P1\n# an image\n2 1\n0 1\n", "Netpbm"),
+        ("% sym unweighted\n1 2\n", "KONECT"),
+        ("# A graph\n# FromNodeId\tToNodeId\n1\t2\n", "SNAP"),
+        ("ncols 2\nnrows 1\nxllcorner 0\n5 6\n", "ESRI"),
+        ("A title\n4 1 1 2\nRUA 2 2 2 0\n", "Harwell-Boeing"),
+        ("MATLAB 5.0 MAT-file\0", "MATLAB"),
+    ] {
+        Folder::new().with("a.txt", text).refuses("transpose a.txt", cause);
+    }
 }

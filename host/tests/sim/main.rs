@@ -9,7 +9,10 @@ mod laboratory;
 mod lessons;
 mod replay;
 mod reports;
+#[cfg(unix)]
+mod safety;
 mod sweep;
+mod vocabulary;
 
 use serde_json::Value;
 

@@ -73,3 +73,64 @@ fn what_is_wrong_is_named() {
         assert!(message.contains(words), "{arguments}: {message}");
     }
 }
+
+#[test]
+fn compressed_traces_are_read_to_their_last_frame() {
+    // Each is what its own program makes of the lines `0 1000` and `1 1004`.
+    for (name, hex) in [
+        ("a.din.gz", "1f8b0800000000000003335030343030e0320451265c00ed24b1a30e000000"),
+        ("a.DIN.zst", "28b52ffd04587100003020313030300a3120313030340a418ca74c"),
+        (
+            "a.din.xz",
+            "fd377a585a000004e6d6b44604c0120e2101160000000000000000009dc166a901000d3020313030300a3120313030340a0000002bc192b0dbd15da900012e0e009139cc1fb6f37d010000000004595a",
+        ),
+    ] {
+        let bytes: Vec<u8> =
+            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
+        let folder = Folder::with(&[]);
+        let write = |bytes: &[u8]| std::fs::write(folder.0.path().join(name), bytes).unwrap();
+        write(&bytes.repeat(3));
+        assert_eq!(
+            numbers(&folder.json(&format!("replay {name} {CACHE}"))["levels"][0], ["accesses", "misses"]),
+            [6, 1]
+        );
+        write(&bytes[..bytes.len() - 2]);
+        assert!(folder.refusal(&format!("replay {name} {CACHE}")).contains("truncated or damaged"), "{name}");
+    }
+}
+
+#[test]
+fn a_result_with_nothing_in_it_is_explained() {
+    let folder = Folder::with(&[
+        ("empty.xdin", "# nothing\n"),
+        ("quiet.lackey", "==1== Lackey\nhello\n"),
+        ("code.xdin", "i 400 4\n"),
+        ("pinatrace.out", "0x1: R 0x1000\n0x1: R 0x3000\n"),
+    ]);
+    for (arguments, warning) in [
+        ("empty.xdin", "no records; check --format"),
+        ("quiet.lackey", "--trace-mem=yes"),
+        ("code.xdin", "only instruction fetches"),
+        ("pinatrace.out --warm-up 1k", "ends within --warm-up"),
+        ("pinatrace.out --region a=2000+8", "if you meant 0x2000"),
+        (
+            "pinatrace.out --region a=0x1000+8 --region b=0x9000+8",
+            "region b at 0x9000; the trace lies between 0x1000 and 0x3000",
+        ),
+    ] {
+        let output = crate::command::run_in(folder.0.path(), &format!("replay {arguments} {CACHE}"));
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success() && message.lines().count() == 1 && message.contains(warning), "{message}");
+    }
+}
+
+#[test]
+fn causes_are_split_by_region() {
+    // The lines of `a` and `b` fight for one set of one way.
+    let folder = Folder::with(&[("a.xdin", "r 0\nr 80\nr 0\nr 20\n")]);
+    let result =
+        folder.json("replay a.xdin --cache size=128,ways=1,line=32 --classify --region a=0+64 --region b=128+8");
+    let causes =
+        |region: usize| numbers(&result["levels"][0]["regions"][region], ["compulsory", "capacity", "conflict"]);
+    assert_eq!([causes(0), causes(1)], [[2, 0, 1], [1, 0, 0]]);
+}

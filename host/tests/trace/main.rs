@@ -52,6 +52,54 @@ fn xdin_sizes_are_hex_and_zero_means_the_whole_cache() {
 }
 
 #[test]
+fn an_access_without_a_size_is_one_byte() {
+    assert_reads("r 103f\nW 0x8\n", Format::Xdin, &[(Load, 0x103f, 1), (Store, 8, 1)]);
+}
+
+#[test]
+fn both_of_pins_tools_are_read() {
+    let plain = "0x401000: W 0x7ffc10\n".repeat(20) + "0x401004: R (nil)\n#eof\n";
+    assert_reads(&plain, Format::Pin, &[vec![(Store, 0x7f_fc10, 1); 20], vec![(Load, 0, 1)]].concat());
+    let with_values = "#\n# A heading\n#\n0x00007f0000001000: R 0x0000000000601040 16 0x1f\n";
+    assert_reads(with_values, Format::Pin, &[(Load, 0x60_1040, 16)]);
+    assert_eq!(fault_of(&b"r 1000 4\n"[..], Format::Pin), (1, Fault::Label));
+}
+
+#[test]
+fn dynamorios_view_is_read_with_each_of_its_prefixes() {
+    let text = "Output format:\n<--record#-> <--instr#->: <---tid---> <record details>\n------------\n\
+        1 0: 77 <marker: chunk footer #0>\n\
+        2 1: 77 ifetch      10 byte(s) @ 0x0000000000401000 48 b8 00 00 00 00 00 mov    $0x0, %rax\n\
+        2 1: 77                                             00 00 00\n\
+        3: T7 read         8 byte(s) @ 0x0000000000001000 by PC 0x0000000000401000\n\
+        T7     write 128 byte(s) @ 0x2000\n\
+        5 1: W0.T7 pref-r-L1-NT64 byte(s) @ 0x0000000000003000 by PC 0x0000000000401000\n\
+        6 1: W0.T7 dflush      64 byte(s) @ 0x0000000000002000 by PC 0x0000000000401000\n\
+        7 1: 77 <thread 77 exited>\nView tool results:\n   1 : total instructions\n";
+    let expected = [
+        (Fetch, 0x40_1000, 10),
+        (Load, 0x1000, 8),
+        (Store, 0x2000, 128),
+        (Clean, 0x2000, 64),
+        (Invalidate, 0x2000, 64),
+    ];
+    assert_reads(text, Format::DrMemtrace, &expected);
+    assert_eq!(fault_of(&b"3: T7 read   8 by"[..], Format::DrMemtrace).0, 1);
+}
+
+#[test]
+fn a_champsim_instruction_fetches_then_loads_then_stores() {
+    let instruction =
+        [0x40_1000_u64, 0x0605_0403_0201_0101, 0x2000, 0, 0, 0x1000, 0x1008, 0].map(u64::to_le_bytes).concat();
+    let trace = instruction.repeat(3000);
+    let expected = [(Fetch, 0x40_1000), (Load, 0x1000), (Load, 0x1008), (Store, 0x2000)];
+    let (records, error) = read_all(&trace[..], Format::ChampSim);
+    assert!(error.is_none() && records.iter().map(|it| (it.kind, it.address)).eq(expected.repeat(3000)));
+    assert!(matches!(read_all(&trace[..100], Format::ChampSim).1, Some(Error::Truncated { number: 2, bytes: 36, .. })));
+    assert!(matches!(read_all(&[b'r'; 64][..], Format::ChampSim).1, Some(Error::Instruction { number: 1, .. })));
+}
+
+#[test]
 fn lackey_sizes_are_decimal_and_a_modify_is_two_records() {
     assert_reads(
         "I  0401ab70,3\n M 20,16\n",
@@ -85,7 +133,7 @@ fn each_fault_is_named_with_its_line() {
     for (text, format, expected) in [
         ("r 0 4\n\nx 0 4\n", Format::Xdin, (3, Fault::Label)),
         ("r 10000000000000000 4", Format::Xdin, (1, Fault::Address)),
-        ("r 0\r\n", Format::Xdin, (1, Fault::Size)),
+        ("r 0 z\r\n", Format::Xdin, (1, Fault::Size)),
         ("r 0 0", Format::Xdin, (1, Fault::AccessSize)),
         ("w 0 100001", Format::Xdin, (1, Fault::AccessSize)),
         ("r ffffffffffffffff 2", Format::Xdin, (1, Fault::Overflow)),

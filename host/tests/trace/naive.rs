@@ -23,6 +23,7 @@ fn parse_line(line: &str, format: Format) -> Option<Vec<Record>> {
         (_, []) => return Some(vec![]),
         (Format::Din, [label, address, ..]) => (*label, hex(address)? / 4 * 4, 4),
         (Format::Xdin, [label, address, size, ..]) => (*label, hex(address)?, hex(size)?),
+        (Format::Xdin, [label, address]) => (*label, hex(address)?, 1),
         (Format::Lackey, [label, address, ",", size]) => (*label, hex(address)?, unsigned(size, 10)?),
         (Format::Events, [label, word, ..]) => (*label, unsigned(word, 10)? * 8, 8),
         _ => return None,

@@ -124,3 +124,61 @@ fn bad_input_is_refused_with_its_cause() {
         assert!(message.contains(cause), "{arguments}: {message}");
     }
 }
+
+#[test]
+fn the_rule_gives_the_tile_that_sim_takes() {
+    for cache in ["--frames 40 --line-words 2", "--cache size=2K,ways=4,line=32"] {
+        let tile = &json(&format!("sim matmul --shape 16 --kernel tiled {cache}"))["runs"][0]["tile"];
+        assert_eq!(*tile, json(&format!("tune --shape 16 --max-pad 0 {cache}"))["rule"]["tile"][0].to_string());
+    }
+}
+
+#[test]
+fn only_this_machines_caches_are_timed() {
+    let other = json("tune --shape 8 --cache cortex-m7");
+    assert!(other["timed"] == serde_json::json!([]) && other["verdict"].as_str().unwrap().starts_with("Traffic alone"));
+    for kernel in ["", "--kernel register --type f32"] {
+        let tuned = json(&format!("tune --shape 20x9x70 --cache host --max-pad 0 --seconds 0 {kernel}"));
+        let speed = |name: &str| tuned[name]["gflops"].as_f64().unwrap();
+        assert!(
+            speed("best") >= speed("untiled") && tuned["timed"].as_array().unwrap().contains(&tuned["best"]),
+            "{tuned}"
+        );
+    }
+}
+
+#[test]
+fn the_printed_loops_compile_and_multiply() {
+    const RUST: &str = "fn main() {
+        let (a, b): (Vec<f64>, Vec<f64>) = (0..9999).map(|n| (f64::from(n % 7), f64::from(n % 5))).unzip();
+        let mut c = vec![1.0; 9999];
+        matmul(&a, &b, &mut c);
+        let entry = |i: usize, j: usize| 1.0 + (0..14).map(|k| a[i * LDA + k] * b[k * LDB + j]).sum::<f64>();
+        assert!((0..9).all(|i| (0..11).all(|j| c[i * LDB + j] == entry(i, j))));
+    }";
+    const C: &str = "double a[9999], b[9999], c[9999];
+    int main(void) {
+        for (int n = 0; n < 9999; n++) a[n] = n % 7, b[n] = n % 5;
+        matmul(a, b, c);
+        for (int i = 0; i < 9; i++) for (int j = 0; j < 11; j++) {
+            for (int k = 0; k < 14; k++) c[i * LDB + j] -= a[i * LDA + k] * b[k * LDB + j];
+            if (c[i * LDB + j] != 0) return 1;
+        }
+    }";
+    let folder = tempfile::tempdir().unwrap();
+    for kernel in ["", "--block 2x4"] {
+        let tuned = json(&format!("tune --shape 9x14x11 --cache size=256,ways=2,line=16 --max-pad 1 {kernel}"));
+        // On Unix, Rust links through a C compiler, so there is one.
+        let languages = [("rust_loop", RUST, "a.rs", "rustc"), ("c_loop", C, "a.c", "cc")];
+        for (key, main, file, compiler) in languages.into_iter().take(if cfg!(unix) { 2 } else { 1 }) {
+            std::fs::write(folder.path().join(file), format!("{}{main}", tuned[key].as_str().unwrap())).unwrap();
+            let program = folder.path().join("a.exe");
+            let built =
+                std::process::Command::new(compiler).args([file, "-o"]).arg(&program).current_dir(&folder).status();
+            assert!(
+                built.unwrap().success() && std::process::Command::new(program).status().unwrap().success(),
+                "{key} {kernel}"
+            );
+        }
+    }
+}

@@ -182,7 +182,8 @@ impl Causes {
     #[inline(never)]
     fn study_one_core(&mut self, notes: &[Note]) {
         let (core, twin) = (usize::from(notes[0].core), || Twin::new(self.sizes[0] as usize, BATCH));
-        let new_core = || Core { twin: twin(), distances: ReuseDistances::default(), stays: FxHashMap::default() };
+        let new_core =
+            || Core { twin: twin(), distances: ReuseDistances::new(usize::MAX), stays: FxHashMap::default() };
         self.cores.resize_with(self.cores.len().max(core + 1), new_core);
         let (core, evidence, line_shift) = (&mut self.cores[core], &mut self.evidence[..], self.line_shift);
         let scale = |distance: usize| (distance as u64 + 1) * self.sampling;

@@ -11,9 +11,9 @@ use super::findings::{Finding, Inquiry};
 use super::helper::Helper;
 use super::outcome::{Counts, Watcher};
 use super::windows::Windows;
+use crate::analysis::simulation::make_room;
 use crate::analysis::{Analysis, Error};
 use crate::machine::Machine;
-use crate::machine::simulator::slots_needed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
@@ -82,7 +82,7 @@ pub struct Profile {
 impl<'s> Profiler<'s> {
     /// `slots` is storage, which may be empty. The machine must have passed its check.
     pub fn new(machine: &'s Machine, depth: Depth, slots: &'s mut Vec<Slot>) -> Result<Self, Error> {
-        slots.resize(slots_needed(machine), Slot::EMPTY);
+        let _turn = make_room(machine, 0, slots)?;
         let causes = (depth == Depth::Full).then(|| Helper::new(machine));
         let counter = Counter::new(machine, slots, Watcher::new(machine, causes.is_some()))?;
         let (site_ids, locations, data_of, other_counts, windows) = Default::default();

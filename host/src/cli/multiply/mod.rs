@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use num_complex::Complex;
 
 use super::error::InFile;
-use super::output::matrix::MatrixOutput;
+use super::output::matrix::{MatrixOutput, read};
 use super::{Error, Result, Stdout, options};
 use crate::files::matrix::{self, Entries, Matrix, Order};
 use product::FileProduct;
@@ -19,7 +19,7 @@ const EXAMPLES: &str = "\
 Examples:
   tilewright multiply A.npy B.npy -o C.npy
   tilewright multiply a.csv b.csv
-  TILEWRIGHT_NUM_THREADS=1 tilewright multiply A.npy x.npy -o y.csv
+  tilewright multiply data.npz:A x.mtx.gz -o y.csv --threads 1
 
 The result has the shape and type of NumPy's `A @ B`. A product of integers is exact, or is refused if it overflows.
 TILEWRIGHT_NUM_THREADS caps the threads, and TILEWRIGHT_ISA forces a back end.";
@@ -28,7 +28,7 @@ TILEWRIGHT_NUM_THREADS caps the threads, and TILEWRIGHT_ISA forces a back end.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The left matrix: .npy or delimited text, or - for standard input
+    /// The left matrix: .npy, .npz, Matrix Market or delimited text, or - for standard input
     a: PathBuf,
 
     /// The right matrix
@@ -39,20 +39,23 @@ pub struct Args {
     blocks: Option<BlockSizes>,
 
     #[command(flatten)]
+    threads: options::Threads,
+
+    #[command(flatten)]
     output: MatrixOutput,
 }
 
 impl Args {
     pub fn run(self, out: &mut Stdout) -> Result {
-        let engine = options::engine(self.blocks)?;
+        let engine = self.threads.apply(options::engine(self.blocks)?);
         self.output.deliver(out, || multiply_files(engine, &self.a, &self.b))
     }
 }
 
 fn multiply_files(engine: Engine, a_path: &Path, b_path: &Path) -> Result<Matrix> {
-    let a = matrix::read(a_path).in_file(a_path)?;
+    let a = read(a_path)?;
     // A file that is given twice is read once. That halves the memory, and standard input can't be read twice.
-    let b = if a_path == b_path { None } else { Some(matrix::read(b_path).in_file(b_path)?) };
+    let b = if a_path == b_path { None } else { Some(read(b_path)?) };
     let b = b.as_ref().unwrap_or(&a);
 
     let product = FileProduct::new(engine, &a, b)?;

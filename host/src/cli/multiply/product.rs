@@ -1,8 +1,14 @@
 //! The shapes of a product of two files, and the call to the GEMM.
 
+use std::time::Duration;
+
 use crate::cli::{Error, Result};
 use crate::files::matrix::{self, Matrix, Order, Shape};
+use crate::system::progress::{self, Length};
 use tilewright_gemm::{Engine, Float, MatrixMut, MatrixRef};
+
+/// A smaller product takes well under a second.
+const LONG_FLOPS: f64 = 1e10;
 
 /// The shapes and storage orders of a product of two files. It can multiply any entries that are stored in the same
 /// way.
@@ -42,6 +48,23 @@ impl FileProduct {
         Ok(c)
     }
 
+    /// The GEMM reports no progress, but a large one runs near the peak, so its time can be foreseen.
+    fn announce<T>(&self) {
+        let flops = 2.0 * self.rows as f64 * self.inner as f64 * self.cols as f64;
+        if flops < LONG_FLOPS {
+            return progress::end();
+        }
+        // `f64` and `complex64` have the same size, but a complex multiply-add is four real ones.
+        let cost = match (size_of::<T>(), align_of::<T>()) {
+            (4, _) => 0.5,
+            (size, alignment) if size == alignment => 1.0,
+            (size, _) => size as f64 / 4.0,
+        };
+        let threads = self.engine.threads().min(std::thread::available_parallelism().map_or(1, usize::from));
+        let rate = 0.8e9 * self.engine.peak_gflops::<f64>(Duration::from_millis(2)) * threads as f64;
+        progress::begin("multiplying", Length::About(Duration::from_secs_f64(cost * flops / rate)));
+    }
+
     /// C = AB + βC, with C row-major.
     pub fn gemm<T: Float>(&self, a: &[T], b: &[T], beta: T, c: &mut [T]) -> Result {
         let view = |values, order, rows, cols| match order {
@@ -50,6 +73,7 @@ impl FileProduct {
         };
         let a = view(a, self.a_order, self.rows, self.inner)?;
         let b = view(b, self.b_order, self.inner, self.cols)?;
+        self.announce::<T>();
         Ok(self.engine.gemm(T::ONE, a, b, beta, MatrixMut::row_major(c, self.rows, self.cols)?)?)
     }
 }

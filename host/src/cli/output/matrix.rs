@@ -1,12 +1,21 @@
-//! The options that say where a resulting matrix goes.
+//! Where the commands' matrices come from, and where a resulting one goes.
 
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{OutputFile, Stdout, print_json};
+use super::{OutputFile, Stdout, print_json, progress, warn};
 use crate::cli::error::{InFile, Result};
-use crate::files::matrix::{Format, Matrix, with_entries};
+use crate::files::matrix::{self, Format, Matrix, with_entries};
+use crate::system::progress::{Length, begin};
+
+/// Reads a matrix file, and warns of whatever is doubtful in it.
+pub fn read(path: &Path) -> Result<Matrix> {
+    let reading = matrix::read(path).in_file(path)?;
+    reading.warnings.iter().for_each(|warning| warn(format_args!("{}: {warning}", path.display())));
+    Ok(reading.matrix)
+}
 
 #[derive(clap::Args)]
 pub struct MatrixOutput {
@@ -37,7 +46,12 @@ impl MatrixOutput {
         let matrix = compute()?;
         let is_printed = file.is_none();
         if let Some((format, file)) = file {
+            begin("writing", Length::Units(matrix.shape.len() as u64));
             file.write(|writer| Ok(matrix.write(writer, format)?))?;
+        }
+        progress::clear();
+        if is_printed && !self.json && !io::stdout().is_terminal() {
+            begin("writing", Length::Units(matrix.shape.len() as u64));
         }
         if self.json {
             let (shape, dtype) = (matrix.shape.axes(), matrix.entries.dtype());

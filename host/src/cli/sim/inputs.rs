@@ -1,6 +1,6 @@
 //! The laboratory's operands, from files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tilewright_core::kernel::axpy_dot::Weights;
 use tilewright_core::lab::LabError;
@@ -9,7 +9,7 @@ use tilewright_core::schedule::Shape;
 
 use crate::cli::error::InFile;
 use crate::cli::experiment::ProblemKind;
-use crate::cli::{Error, Result};
+use crate::cli::{Error, Result, output};
 use crate::files::matrix::{self, Matrix};
 use crate::workload::job::{Operand, Problem};
 use crate::workload::{self, laboratory::LabJob};
@@ -17,7 +17,7 @@ use crate::workload::{self, laboratory::LabJob};
 #[derive(clap::Args)]
 #[command(next_help_heading = "The laboratory")]
 pub struct InputArgs {
-    /// A file with the matrix A or the vector x: integers in .npy or delimited text [default: generated]
+    /// A file with the matrix A or the vector x: integers in any file that `multiply` reads [default: generated]
     #[arg(long, value_name = "FILE", conflicts_with = "cache")]
     a: Option<PathBuf>,
 
@@ -46,9 +46,12 @@ pub struct Files {
 }
 
 impl InputArgs {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.a.iter().chain(&self.b).map(|path| matrix::split_member(path).0)
+    }
+
     pub fn read(&self) -> Result<Files> {
-        let read =
-            |path: &PathBuf| Ok::<_, Error>(File { matrix: matrix::read(path).in_file(path)?, path: path.clone() });
+        let read = |path: &PathBuf| Ok::<_, Error>(File { matrix: output::matrix::read(path)?, path: path.clone() });
         Ok(Files {
             first: self.a.as_ref().map(read).transpose()?,
             second: self.b.as_ref().map(read).transpose()?,

@@ -11,14 +11,15 @@ use tilewright_core::memory::Watcher;
 
 use super::experiment::ExperimentArgs;
 use super::options::StudyArgs;
-use super::output::{Style, write_file};
-use super::pictures::PictureArgs;
+use super::output::{Claims, OutputFile, Style, progress};
+use super::pictures::{PictureArgs, Pictures};
 use super::{Error, Result, Stdout};
 use crate::analysis::{Recorder, Study};
 use crate::machine::Machine;
 use crate::report::hardware::HardwareReport;
 use crate::report::laboratory::LabReport;
 use crate::report::page;
+use crate::system::progress::{Length, begin};
 use crate::workload::experiment::{CacheSetup, Experiment, Prepared};
 use crate::workload::hardware::{HardwareRun, Workload};
 use crate::workload::job::Kernel;
@@ -30,7 +31,7 @@ Examples:
   tilewright sim matmul --shape 4x4x4 --kernel untiled,tiled --tile 2 --line-words 2 --frames 7
   tilewright sim matmul --shape 4x4x4 --kernel tiled --tile 2 --line-words 2 --frames 7 --steps
   tilewright sim transpose --shape 3x5 --kernel row_major,recursive --line-words 2 --frames 4
-  tilewright sim axpy-dot --length 64 --kernel two_pass,fused --line-words 2 --frames 4
+  tilewright sim axpy-dot --shape 64 --kernel two_pass,fused --line-words 2 --frames 4
   tilewright sim matmul --shape 256 --kernel tiled --tile 16 --cache size=32K,ways=8,line=64 --classify
   tilewright sim matmul --shape 256 --kernel register,packed --cache host
   tilewright sim matmul --shape 16 --kernel untiled,tiled --html run.html";
@@ -95,10 +96,17 @@ impl Args {
         }
     }
 
+    /// The pictures, and the file of `--emit-trace`.
+    fn open_outputs(&self) -> Result<(Pictures, Option<OutputFile>)> {
+        let mut pictures = self.pictures.open(Claims::of_inputs(self.inputs.paths()))?;
+        let trace = pictures.claims.create_if_given(&self.emit_trace)?;
+        Ok((pictures, trace))
+    }
+
     fn laboratory(&self, experiment: &Experiment, jobs: Vec<(Kernel, LabJob)>, out: &mut Stdout) -> Result {
-        let pictures = self.pictures.open()?;
-        if let Some(path) = &self.emit_trace {
-            write_file(path, |file| {
+        let (pictures, trace) = self.open_outputs()?;
+        if let Some(trace) = trace {
+            trace.write(|file| {
                 let mut recorder = Recorder::new(file);
                 jobs[0].1.run(&[], |event, _| {
                     if let Event::Access(access) = event {
@@ -110,13 +118,13 @@ impl Args {
         }
         let studies = self.studies.studies();
         let run = |(kernel, job): (Kernel, LabJob)| {
-            let steps = if self.steps { Some(job.steps()?) } else { None };
-            Ok(LabRun { kernel, outcome: job.run(&studies, |_, _| {})?, steps, job })
+            Ok(LabRun { kernel, outcome: job.run(&studies, |_, _| {})?, shows_steps: self.steps, job })
         };
         let runs = jobs.into_iter().map(run).collect::<Result<Vec<_>>>()?;
         let report = LabReport::new(Some(experiment), &runs);
         pictures.save(|| Ok(page::laboratory::page(&report)?))?;
         if self.events {
+            progress::clear();
             runs.iter().try_for_each(|run| print_events(&run.job, out))
         } else {
             self.style.print(out, &report)
@@ -132,19 +140,24 @@ impl Args {
     ) -> Result {
         let (configs, asked) = (machine.configs(), self.studies.studies());
         workloads.iter().try_for_each(|(_, workload)| workload.check(&asked))?;
-        let pictures = self.pictures.open()?;
+        let (pictures, trace) = self.open_outputs()?;
         let mut studies = asked.clone();
         if pictures.are_wanted() {
             studies.extend(page::studies::for_workloads(workloads.iter().map(|(_, workload)| workload), &configs)?);
         }
-        if let Some(path) = &self.emit_trace {
-            write_file(path, |file| {
+        if let Some(trace) = trace {
+            trace.write(|file| {
                 let mut recorder = Recorder::new(file);
+                begin("writing the trace", Length::Units(workloads[0].1.job.approximate_accesses() as u64));
                 workloads[0].1.record(&configs, &mut recorder)?;
                 Ok(recorder.finish().map(drop)?)
             })?;
         }
 
+        // Classifying also runs each kernel with padding.
+        let passes = if asked.contains(&Study::Classes) { 2.0 } else { 1.0 };
+        let accesses: f64 = workloads.iter().map(|(_, workload)| workload.job.approximate_accesses()).sum();
+        begin("simulating", Length::Units((passes * accesses) as u64));
         let run = |(kernel, workload): (Kernel, Workload)| {
             let analysis = workload.simulate(machine, &studies)?;
             let padding =

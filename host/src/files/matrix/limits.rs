@@ -6,5 +6,5 @@ pub const MAX_ENTRIES: u64 = 1 << 30;
 /// A matrix's header takes 128 bytes. NumPy itself refuses one of more than 10,000.
 pub const MAX_HEADER_BYTES: u64 = 10_240;
 
-/// A text file is read whole.
+/// Text is read whole, and so is an archive that comes through a pipe. The limit holds after decompression.
 pub const MAX_TEXT_BYTES: u64 = 4 << 30;

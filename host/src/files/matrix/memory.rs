@@ -1,11 +1,14 @@
 //! Allocation that fails with an error, since a small file can ask for a large matrix.
 
 use super::Error;
+use crate::system::memory::can_fill;
 
 /// An empty vector with room for `len` values, or an error where `Vec::with_capacity` would abort.
 pub fn reserve<T>(len: usize) -> Result<Vec<T>, Error> {
-    let mut values = Vec::new();
-    values.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { bytes: len as u64 * size_of::<T>() as u64 })?;
+    let (mut values, bytes) = (Vec::new(), len as u64 * size_of::<T>() as u64);
+    if !can_fill(bytes) || values.try_reserve_exact(len).is_err() {
+        return Err(Error::OutOfMemory { bytes });
+    }
     #[cfg(target_os = "linux")]
     prefer_huge_pages(values.spare_capacity_mut());
     Ok(values)

@@ -1,20 +1,25 @@
-//! Matrix files: NumPy's `.npy`, and delimited text.
+//! Matrix files: NumPy's `.npy` and `.npz`, Matrix Market, and delimited text.
 
 mod entries;
 mod error;
+mod foreign;
 mod limits;
 mod memory;
 mod npy;
+mod npz;
 mod shape;
+mod sparse;
 mod text;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
 
+use super::compression;
+use crate::system::progress::{self, Length, Metered};
 pub use entries::Entries;
 pub(crate) use entries::with_entries;
-pub use error::Error;
+pub use error::{Error, Warning};
 pub use memory::{convert, zeros};
 pub use shape::{Order, Shape};
 
@@ -94,21 +99,65 @@ impl Format {
     }
 }
 
-/// Reads the file at `path`, or standard input for `-`. Its first bytes tell `.npy` from text.
-pub fn read(path: &Path) -> Result<Matrix, Error> {
-    if path == Path::new("-") {
-        return read_from(io::stdin().lock(), None);
-    }
-    let file = File::open(path)?;
-    let metadata = file.metadata()?;
-    read_from(file, metadata.is_file().then_some(metadata.len()))
+/// A matrix, and what the user should know of how its file was read.
+pub struct Reading {
+    pub matrix: Matrix,
+    pub warnings: Vec<Warning>,
 }
 
-/// If `file_bytes` is known, a file that is too short or too long is refused before it is read.
-fn read_from(mut input: impl Read, file_bytes: Option<u64>) -> Result<Matrix, Error> {
+impl From<Matrix> for Reading {
+    fn from(matrix: Matrix) -> Self {
+        Self { matrix, warnings: Vec::new() }
+    }
+}
+
+/// Splits `data.npz:A` into the archive and the name of its array, unless a file has that whole name.
+pub fn split_member(path: &Path) -> (&Path, Option<&str>) {
+    let split = path.to_str().and_then(|text| text.rsplit_once(':'));
+    match split.filter(|(archive, _)| !path.exists() && archive.to_ascii_lowercase().ends_with(".npz")) {
+        Some((archive, member)) => (archive.as_ref(), Some(member)),
+        None => (path, None),
+    }
+}
+
+/// Reads the file at `path`, or standard input for `-`. Its first bytes tell its format.
+pub fn read(path: &Path) -> Result<Reading, Error> {
+    let (path, member) = split_member(path);
+    let file = if path == Path::new("-") { None } else { Some(File::open(path)?) };
+    let metadata = file.as_ref().map(File::metadata).transpose()?;
+    let stored_bytes = metadata.filter(|it| it.is_file()).map(|it| it.len());
+    progress::begin(format!("reading {}", path.display()), stored_bytes.map_or(Length::Open("bytes"), Length::Units));
+    let mut contents = match &file {
+        Some(file) => compression::open(Metered(file))?,
+        None => compression::open(Metered(io::stdin().lock()))?,
+    };
+    // If the length is known, a file that is too short or too long is refused before it is read.
+    let length = stored_bytes.filter(|_| !contents.was_compressed);
+    let head = read_head(&mut contents.bytes)?;
+    if npy::is_npy(&head) {
+        Ok(npy::read(&head, contents.bytes, length)?.into())
+    } else if !npz::is_zip(&head) {
+        foreign::check(&head)?;
+        text::read(&read_whole(head, contents.bytes, length)?)
+    } else if let Some(file) = file.as_ref().filter(|_| length.is_some()) {
+        Ok(npz::read(&mut io::BufReader::new(Metered(file)), member)?.into())
+    } else {
+        Ok(npz::read(&mut Cursor::new(read_whole(head, contents.bytes, length)?), member)?.into())
+    }
+}
+
+fn read_head(input: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
-    input.by_ref().take(limits::MAX_HEADER_BYTES).read_to_end(&mut head)?;
-    if npy::is_npy(&head) { npy::read(&head, input, file_bytes) } else { text::read(head, input, file_bytes) }
+    input.take(limits::MAX_HEADER_BYTES).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+fn read_whole(mut head: Vec<u8>, rest: impl Read, length: Option<u64>) -> Result<Vec<u8>, Error> {
+    if length.is_some_and(|bytes| bytes > limits::MAX_TEXT_BYTES) {
+        return Err(Error::TextTooLong);
+    }
+    rest.take(limits::MAX_TEXT_BYTES).read_to_end(&mut head)?;
+    if head.len() as u64 > limits::MAX_TEXT_BYTES { Err(Error::TextTooLong) } else { Ok(head) }
 }
 
 pub fn is_exact_as_float(integer: i64) -> bool {

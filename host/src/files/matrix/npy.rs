@@ -5,9 +5,10 @@ use std::io::{self, Read, Write};
 use npyz::{AutoSerialize, DType, Endianness, NpyHeader, TypeChar, WriteOptions, WriterBuilder};
 use num_complex::Complex;
 
-use super::memory::reserve;
+use super::memory::{convert, reserve};
 use super::{Entries, Error, Matrix, Order, Shape};
 use crate::files::excerpt;
+use crate::system::progress;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// A plain array's header has two brackets. A small structured dtype has a few more, and gets a better message.
@@ -23,7 +24,7 @@ pub fn is_npy(head: &[u8]) -> bool {
 pub fn read(head: &[u8], rest: impl Read, file_bytes: Option<u64>) -> Result<Matrix, Error> {
     let (header, data) = split_header(head)?;
     let held = file_bytes.map(|total| total.saturating_sub(header.len() as u64));
-    let header = parse_header(header)?;
+    let header = parse_header(&modernise(header))?;
     let unsupported = || Error::Dtype(excerpt(&header.dtype().descr()));
     let DType::Plain(dtype) = header.dtype() else { return Err(unsupported()) };
     let shape = match Shape::new(header.shape())? {
@@ -33,16 +34,53 @@ pub fn read(head: &[u8], rest: impl Read, file_bytes: Option<u64>) -> Result<Mat
 
     let data = Data { input: data.chain(rest), len: shape.len(), held, endianness: dtype.endianness() };
     let entries = match (dtype.type_char(), dtype.size_field()) {
+        (TypeChar::Float, 2) => Entries::F32(data.read(|bytes| half::f16::from_le_bytes(bytes).to_f32())?),
         (TypeChar::Float, 4) => Entries::F32(data.read(f32::from_le_bytes)?),
         (TypeChar::Float, 8) => Entries::F64(data.read(f64::from_le_bytes)?),
+        (TypeChar::Bool, 1) => Entries::I64(data.read(|[byte]| (byte != 0).into())?),
+        (TypeChar::Uint, 1) => Entries::I64(data.read(|[byte]| byte.into())?),
+        (TypeChar::Uint, 2) => Entries::I64(data.read(|bytes| u16::from_le_bytes(bytes).into())?),
+        (TypeChar::Uint, 4) => Entries::I64(data.read(|bytes| u32::from_le_bytes(bytes).into())?),
+        (TypeChar::Uint, 8) => Entries::I64(to_signed(&data.read(u64::from_le_bytes)?)?),
+        (TypeChar::Int, 1) => Entries::I64(data.read(|bytes| i8::from_le_bytes(bytes).into())?),
+        (TypeChar::Int, 2) => Entries::I64(data.read(|bytes| i16::from_le_bytes(bytes).into())?),
         (TypeChar::Int, 4) => Entries::I32(data.read(i32::from_le_bytes)?),
         (TypeChar::Int, 8) => Entries::I64(data.read(i64::from_le_bytes)?),
         (TypeChar::Complex, 8) => Entries::C32(data.read_complex(f32::from_le_bytes)?),
         (TypeChar::Complex, 16) => Entries::C64(data.read_complex(f64::from_le_bytes)?),
+        (TypeChar::Float | TypeChar::Complex, _) => return Err(Error::LongDouble(header.dtype().descr())),
         _ => return Err(unsupported()),
     };
     let order = if header.order() == npyz::Order::C { Order::RowMajor } else { Order::ColumnMajor };
     Ok(Matrix { shape, order, entries })
+}
+
+fn to_signed(values: &[u64]) -> Result<Vec<i64>, Error> {
+    match values.iter().find(|&&value| i64::try_from(value).is_err()) {
+        Some(&value) => Err(Error::Unsigned(value)),
+        None => convert(values, u64::cast_signed),
+    }
+}
+
+/// Rewrites, at the same length, the spellings that NumPy reads and `npyz` doesn't: Python 2's `2L` for an axis, and `=`
+/// for this machine's byte order.
+fn modernise(header: &[u8]) -> Vec<u8> {
+    let mut header = header.to_vec();
+    // The dictionary starts within the first twelve bytes, and those before it aren't text.
+    for index in 13..header.len() {
+        header[index] = match header[index - 1..=index] {
+            [b'0'..=b'9', b'L'] => b' ',
+            [b'\'' | b'"', b'='] => {
+                if cfg!(target_endian = "big") {
+                    b'>'
+                } else {
+                    b'<'
+                }
+            }
+            _ => header[index],
+        };
+    }
+    header
 }
 
 /// Finds the header's end here, because `npyz` would allocate whatever length the file claims.
@@ -144,6 +182,7 @@ fn write_values<T: AutoSerialize + Copy, const BYTES: usize>(
     header.writer(&mut *out).write_header_only()?;
     values.chunks(BLOCK_BYTES / BYTES).try_for_each(|block| {
         let words: Vec<_> = block.iter().map(|&value| to_bytes(value)).collect();
+        progress::advance(block.len() as u64);
         out.write_all(words.as_flattened())
     })
 }

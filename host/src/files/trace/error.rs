@@ -31,6 +31,22 @@ pub enum Error {
         /// The format that was expected.
         format: Format,
     },
+    /// A record of a ChampSim trace is no instruction.
+    #[error("record {number} is not one of ChampSim's 64-byte instructions; its CloudSuite format isn't read")]
+    #[non_exhaustive]
+    Instruction {
+        /// The record's number, from 1.
+        number: u64,
+    },
+    /// A ChampSim trace ends within a record.
+    #[error("the trace is truncated: record {number} has only {bytes} of its 64 bytes")]
+    #[non_exhaustive]
+    Truncated {
+        /// The record's number, from 1.
+        number: u64,
+        /// The bytes that it has.
+        bytes: usize,
+    },
 }
 
 /// What is wrong with a line.

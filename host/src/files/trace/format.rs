@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use super::{Kind, Record};
 
-/// A text format for traces, with one record a line.
+/// A format for traces. All but [`ChampSim`](Self::ChampSim) are text, with one record a line.
 ///
 /// ```
 /// use tilewright::trace::Format;
@@ -18,12 +18,18 @@ use super::{Kind, Record};
 pub enum Format {
     /// Dinero's `LABEL HEXADDRESS`.
     Din,
-    /// Dinero IV's extended `r|w|i|m|c|v HEXADDRESS HEXSIZE`.
+    /// Dinero IV's extended `r|w|i|m|c|v HEXADDRESS HEXSIZE`. An access without a size is one byte.
     Xdin,
     /// The log of `valgrind --tool=lackey --trace-mem=yes`: `I|L|S|M HEXADDRESS,SIZE`.
     Lackey,
     /// The text of `tilewright sim --events` and of a board's log: `load|store WORDADDRESS`.
     Events,
+    /// The output of Pin's `pinatrace` tools: `IP: R|W HEXADDRESS`, and perhaps a size.
+    Pin,
+    /// The text of DynamoRIO's `view` tool: `read|write|ifetch SIZE byte(s) @ HEXADDRESS`.
+    DrMemtrace,
+    /// ChampSim's binary records of 64 bytes, one for each instruction.
+    ChampSim,
 }
 
 /// The error for a name that isn't a [`Format`].
@@ -34,16 +40,24 @@ pub enum Format {
 /// assert!("pcap".parse::<Format>().unwrap_err().to_string().starts_with("unknown trace format"));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("unknown trace format {0:?}; use din, xdin, lackey or events")]
+#[error("unknown trace format {0:?}; use din, xdin, lackey, events, pin, drmemtrace or champsim")]
 pub struct UnknownFormat(String);
 
 impl Format {
-    const ALL: [Self; 4] = [Self::Din, Self::Xdin, Self::Lackey, Self::Events];
+    const ALL: [Self; 7] =
+        [Self::Din, Self::Xdin, Self::Lackey, Self::Events, Self::Pin, Self::DrMemtrace, Self::ChampSim];
 
-    /// The format that the extension names. `.trace` is lackey, as in the CS:APP cache lab.
+    /// The format that the extension names, or else the name that its tool gives a trace, such as `pinatrace.out`.
+    /// `.trace` is lackey, as in the CS:APP cache lab.
     pub fn from_path(path: &Path) -> Option<Self> {
-        let extension = path.extension()?.to_str()?;
-        if extension.eq_ignore_ascii_case("trace") { Some(Self::Lackey) } else { extension.parse().ok() }
+        let name = path.file_name()?.to_str()?.to_ascii_lowercase();
+        match name.rsplit_once('.')?.1 {
+            "trace" => Some(Self::Lackey),
+            "champsimtrace" => Some(Self::ChampSim),
+            "out" | "txt" | "log" if name.starts_with("pinatrace") => Some(Self::Pin),
+            "out" | "txt" | "log" if name.starts_with("drmemtrace") => Some(Self::DrMemtrace),
+            extension => extension.parse().ok(),
+        }
     }
 
     fn name(self) -> &'static str {
@@ -52,6 +66,9 @@ impl Format {
             Self::Xdin => "xdin",
             Self::Lackey => "lackey",
             Self::Events => "events",
+            Self::Pin => "pin",
+            Self::DrMemtrace => "drmemtrace",
+            Self::ChampSim => "champsim",
         }
     }
 
@@ -61,6 +78,10 @@ impl Format {
             Self::Xdin => "r 7ffc10 8",
             Self::Lackey => " L 7ffc10,8",
             Self::Events => "load 5",
+            Self::Pin => "0x401000: R 0x7ffc10",
+            Self::DrMemtrace => "3: T7 read 4 byte(s) @ 0x7ffc10 by PC 0x401000",
+            // It has no lines.
+            Self::ChampSim => "",
         }
     }
 }
@@ -85,6 +106,7 @@ pub struct Labels([Option<Kind>; 256]);
 
 pub static DIN_LABELS: Labels = Labels::new(*b"012345", DINERO_KINDS);
 pub static XDIN_LABELS: Labels = Labels::new(*b"rwimcv", DINERO_KINDS);
+pub static PIN_LABELS: Labels = Labels::new(*b"rw", [Kind::Load, Kind::Store]);
 /// `M` is a load, which the parsers follow with a store.
 pub static LACKEY_LABELS: Labels = Labels::new(*b"ilsm", [Kind::Fetch, Kind::Load, Kind::Store, Kind::Load]);
 

@@ -1,6 +1,6 @@
 //! The full grammar of a line. `quick` handles the usual spellings first, so this code need not be fast.
 
-use super::format::{DIN_LABELS, LACKEY_LABELS, Labels, XDIN_LABELS, push_lackey};
+use super::format::{DIN_LABELS, LACKEY_LABELS, Labels, PIN_LABELS, XDIN_LABELS, push_lackey};
 use super::{Fault, Format, Kind, Record};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -28,11 +28,24 @@ impl LineParser {
             _ if content.is_empty() => return Ok(()),
             Format::Lackey => return self.parse_log(line, content, records),
             Format::Din => Record::din(label(fields.next(), &DIN_LABELS)?, hex(fields.next()).ok_or(Fault::Address)?),
-            Format::Xdin => Record::checked(
-                label(fields.next(), &XDIN_LABELS)?,
-                hex(fields.next()).ok_or(Fault::Address)?,
-                hex(fields.next()).ok_or(Fault::Size)?,
-            )?,
+            Format::DrMemtrace => return Self::parse_view(line, records),
+            Format::Xdin => {
+                let (kind, address) = (label(fields.next(), &XDIN_LABELS)?, hex(fields.next()).ok_or(Fault::Address)?);
+                Record::checked(
+                    kind,
+                    address,
+                    fields.next().map_or(Some(1), |size| hex(Some(size))).ok_or(Fault::Size)?,
+                )?
+            }
+            Format::Pin => {
+                fields.next().filter(|instruction| instruction.ends_with(b":")).ok_or(Fault::Label)?;
+                let kind = label(fields.next(), &PIN_LABELS)?;
+                // C's `%p` prints a null pointer as a word.
+                let address = fields.next().and_then(|it| if it == b"(nil)" { Some(0) } else { hex(Some(it)) });
+                let size = fields.next().map_or(Some(1), |size| number(Some(size), 10));
+                Record::checked(kind, address.ok_or(Fault::Address)?, size.ok_or(Fault::Size)?)?
+            }
+            Format::ChampSim => return Err(Fault::Label),
             Format::Events => {
                 Record::word(event_label(fields.next())?, number(fields.next(), 10).ok_or(Fault::Address)?)?
             }
@@ -44,6 +57,36 @@ impl LineParser {
     /// Whether a very long line that starts like this can be parsed without its middle.
     pub fn ignores_middle_of(&self, line: &[u8]) -> bool {
         self.in_valgrind_log || line.starts_with(b"#")
+    }
+
+    /// Most lines of DynamoRIO's view are no accesses: its heading, markers, the rest of long instructions, and totals.
+    fn parse_view(line: &[u8], records: &mut Vec<Record>) -> Result<(), Fault> {
+        let line = line.to_ascii_lowercase();
+        let Some(middle) = memchr::memmem::find(&line, b"byte(s)") else {
+            // A trace that was cut off may end in the middle of an access.
+            let is_access = fields(&line).skip(1).take(3).any(|field| matches!(field, b"read" | b"write" | b"ifetch"));
+            return if line.contains(&0) || is_access { Err(Fault::Address) } else { Ok(()) };
+        };
+        // The size follows the name without a space if the name fills its column.
+        let before = line[..middle].trim_ascii_end();
+        let (name, size) =
+            before.split_at(before.iter().rposition(|byte| !byte.is_ascii_digit()).map_or(0, |last| last + 1));
+        let kind = match fields(name).last().unwrap_or_default() {
+            b"read" => Kind::Load,
+            b"write" => Kind::Store,
+            b"ifetch" if !line.trim_ascii_end().ends_with(b"non-fetched instruction") => Kind::Fetch,
+            b"dflush" => Kind::Clean,
+            // A prefetch is a hint, which the counts of demand misses leave out.
+            b"ifetch" | b"iflush" | [b'p', b'r', b'e', b'f', ..] => return Ok(()),
+            _ => return Err(Fault::Label),
+        };
+        let address = hex(fields(&line[middle..]).nth(2)).ok_or(Fault::Address)?;
+        let record = Record::checked(kind, address, number(Some(size), 10).ok_or(Fault::Size)?.max(1))?;
+        records.push(record);
+        if kind == Kind::Clean {
+            records.push(Record { kind: Kind::Invalidate, ..record });
+        }
+        Ok(())
     }
 
     fn parse_log(&mut self, line: &[u8], content: &[u8], records: &mut Vec<Record>) -> Result<(), Fault> {

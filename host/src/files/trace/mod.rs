@@ -1,4 +1,4 @@
-//! Memory traces as text: a streaming [`Reader`] for every [`Format`], and a [`Writer`] for `xdin`.
+//! Memory traces: a streaming [`Reader`] for every [`Format`], and a [`Writer`] for `xdin`.
 //!
 //! ```
 //! use tilewright::trace::{Format, Kind, Reader, Record};
@@ -12,6 +12,7 @@
 //! # Ok::<(), tilewright::trace::Error>(())
 //! ```
 
+mod champsim;
 mod error;
 mod format;
 mod line;

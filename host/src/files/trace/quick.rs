@@ -2,7 +2,7 @@
 //!
 //! Labels and the lengths of addresses vary unpredictably in real traces, so nothing here branches on them.
 
-use super::format::{DIN_LABELS, LACKEY_LABELS, XDIN_LABELS, push_lackey};
+use super::format::{DIN_LABELS, LACKEY_LABELS, PIN_LABELS, XDIN_LABELS, push_lackey};
 use super::{Format, Kind, Record, scan};
 
 /// How far `parse_lines` got.
@@ -18,6 +18,8 @@ pub fn parse_lines(format: Format, text: &[u8], records: &mut Vec<Record>) -> Pr
         Format::Xdin => each_line(text, records, xdin),
         Format::Lackey => each_line(text, records, lackey),
         Format::Events => each_line(text, records, event),
+        Format::Pin => each_line(text, records, pin),
+        Format::DrMemtrace | Format::ChampSim => Progress { bytes: 0, lines: 0 },
     }
 }
 
@@ -78,6 +80,19 @@ fn lackey(line: &mut Cursor, records: &mut Vec<Record>) -> Option<()> {
     let size = line.size(10, address)?;
     line.end()?;
     push_lackey(records, label, Record { kind, address, size });
+    Some(())
+}
+
+#[inline(always)]
+fn pin(line: &mut Cursor, records: &mut Vec<Record>) -> Option<()> {
+    line.expect(b"0x")?;
+    line.hex_digits()?;
+    line.expect(b": ")?;
+    let kind = PIN_LABELS.kind(line.byte()?)?;
+    line.expect(b" 0x")?;
+    let address = line.hex_digits()?;
+    line.end()?;
+    records.push(Record { kind, address, size: 1 });
     Some(())
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use super::line::LineParser;
-use super::{Error, Fault, Format, MAX_LINE_BYTES, Record, quick};
+use super::{Error, Fault, Format, MAX_LINE_BYTES, Record, champsim, quick};
 use crate::files::excerpt;
 
 /// Reads a trace in batches, in constant memory. It does its own buffering.
@@ -67,7 +67,7 @@ impl<R: Read> Reader<R> {
         self.bytes_read
     }
 
-    /// The lines parsed so far, with or without a record.
+    /// The lines parsed so far, with or without a record. In a binary trace, these are its instructions.
     pub fn lines_read(&self) -> u64 {
         self.lines.count
     }
@@ -99,6 +99,9 @@ impl Lines {
     /// Replaces `records` with those of the whole lines in the buffer, up to the first bad one.
     fn parse(&mut self, at_end: bool) -> Result<(), Error> {
         self.records.clear();
+        if self.parser.format == Format::ChampSim {
+            return self.parse_instructions(at_end);
+        }
         let unparsed = &self.buffer[self.start..self.end];
         let end = self.start + if at_end { unparsed.len() } else { whole_lines(unparsed) };
         loop {
@@ -113,6 +116,21 @@ impl Lines {
             self.parser.parse(line, &mut self.records).map_err(|fault| self.error(line, fault))?;
             self.start += with_ending;
             self.count += 1;
+        }
+    }
+
+    /// In a binary trace, each instruction counts as a line.
+    fn parse_instructions(&mut self, at_end: bool) -> Result<(), Error> {
+        let unparsed = &self.buffer[self.start..self.end];
+        let (instructions, rest) = unparsed.as_chunks();
+        let valid = instructions.iter().take_while(|it| champsim::parse(it, &mut self.records)).count();
+        self.start += valid * champsim::INSTRUCTION_BYTES;
+        self.count += valid as u64;
+        let number = self.count + 1;
+        match rest.len() {
+            _ if valid < instructions.len() => Err(Error::Instruction { number }),
+            bytes @ 1.. if at_end => Err(Error::Truncated { number, bytes }),
+            _ => Ok(()),
         }
     }
 

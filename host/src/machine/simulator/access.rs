@@ -55,7 +55,21 @@ impl<O: Observer> Simulator<'_, O> {
 
     #[inline(never)]
     fn access_alone(&mut self, kind: AccessKind, address: u64, bytes: u32) {
-        self.access_now(kind, address, bytes);
+        self.until_progress = self.until_progress.wrapping_sub(1);
+        if self.until_progress == 0 {
+            self.access_with_progress(kind, address, bytes)
+        } else {
+            self.access_now(kind, address, bytes)
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn access_with_progress(&mut self, kind: AccessKind, address: u64, bytes: u32) {
+        let counts = self.caches[self.first].counts;
+        self.observer.progress(self.settled_hits + counts.hits + counts.misses);
+        // The countdown wraps, and so starts again.
+        self.access_alone(kind, address, bytes);
     }
 
     #[inline(always)]

@@ -23,6 +23,11 @@ impl<'s> Directory<'s> {
         if Sets::serves(config) { 0 } else { config.lines() }
     }
 
+    /// The bytes that `new` allocates.
+    pub fn bytes_reserved(config: &CacheConfig) -> usize {
+        if Sets::serves(config) { config.sets() * Sets::BYTES_PER_SET } else { 0 }
+    }
+
     /// Every frame's number is below this.
     pub fn frames(config: &CacheConfig) -> usize {
         if Sets::serves(config) { config.sets() * MAX_WAYS } else { config.lines() }

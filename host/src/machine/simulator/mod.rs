@@ -19,6 +19,6 @@ mod state;
 mod translation;
 
 pub(crate) use observer::{Fate, Observer, Operation, Place, Request, Step};
-pub(crate) use state::{CacheCounts, Counts, Simulator, places, slots_needed};
+pub(crate) use state::{CacheCounts, Counts, Simulator, bytes_reserved, places, slots_needed};
 #[cfg(feature = "cli")]
 pub(crate) use {batch::BATCH, observer::SharingKind, repeats::Repeats};

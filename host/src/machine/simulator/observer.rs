@@ -161,6 +161,9 @@ pub(crate) trait Observer {
     /// An access missed the TLB at this depth.
     fn tlb_miss(&mut self, depth: usize, address: u64) {}
 
+    /// This many accesses have been counted so far. It is called now and then during a long run.
+    fn progress(&mut self, accesses: u64) {}
+
     /// The warm-up is over, so everything that was counted so far must be forgotten.
     fn reset_counts(&mut self) {}
 }

@@ -270,6 +270,8 @@ pub(super) struct Sets {
 }
 
 impl Sets {
+    pub const BYTES_PER_SET: usize = size_of::<Set>();
+
     pub fn serves(config: &CacheConfig) -> bool {
         config.ways() <= MAX_WAYS && config.sets() <= MAX_SETS
     }

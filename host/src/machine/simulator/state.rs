@@ -8,12 +8,13 @@ use super::directory::Directory;
 use super::memory::Memory;
 use super::newest::NewestLines;
 use super::observer::{Observer, Place};
+use super::prefetch::Stride;
 use super::sharing::LostBlocks;
 use super::translation::Translation;
 use crate::machine::counts::{MemoryCounts, Prefetches, SharingMisses, TlbCounts};
 use crate::machine::description::Machine;
 use crate::machine::error::Error;
-use crate::machine::level::Inclusion;
+use crate::machine::level::{Inclusion, Level, Prefetcher};
 
 /// Where an access goes first.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub(crate) struct Simulator<'s, O> {
     pub(super) newest: NewestLines,
     /// The first-level hits that `newest` has settled.
     pub(super) settled_hits: u64,
+    /// The calls of `access_alone` until the observer is next told of progress.
+    pub(super) until_progress: u16,
     pub(super) route: Route,
     pub(super) pending: Pending,
     /// Whether `run` may take its steps through the caches a level at a time. That ends when a second core is used.
@@ -85,6 +88,18 @@ pub(crate) fn slots_needed(machine: &Machine) -> usize {
     caches.chain(tlbs).sum()
 }
 
+/// The bytes that [`Simulator::new`] allocates beside its slots. It touches only those of the sets that a run uses.
+pub(crate) fn bytes_reserved(machine: &Machine) -> u64 {
+    let level = |level: &Level| {
+        let prefetch_tags = if level.prefetcher == Prefetcher::None { 0 } else { Directory::frames(&level.config) };
+        Directory::bytes_reserved(&level.config)
+            + prefetch_tags * size_of::<Stride>()
+            + level.config.sets() * size_of::<usize>()
+    };
+    let tlbs = machine.tlbs.iter().map(|tlb| machine.cores * Directory::bytes_reserved(&tlb.geometry));
+    places(machine).map(|place| level(machine.cache(place.level))).chain(tlbs).map(|bytes| bytes as u64).sum()
+}
+
 impl<'s, O: Observer> Simulator<'s, O> {
     /// A cold machine, with core 0 as the current one. The description must have passed its check.
     pub fn new(machine: &Machine, mut slots: &'s mut [Slot], observer: O) -> Result<Self, ConfigError> {
@@ -135,6 +150,7 @@ impl<'s, O: Observer> Simulator<'s, O> {
         Ok(Self {
             newest: NewestLines::new(&levels[0].config),
             settled_hits: 0,
+            until_progress: 0,
             route,
             pending: Pending::new(machine, route != Route::Batch),
             runs_batches,

@@ -8,10 +8,12 @@ use tilewright_core::memory::{Memory, Source, Target};
 use tilewright_core::schedule::{Halving, Order, Shape, Tiling};
 use tilewright_core::{Element, ShapeError};
 
-use super::native::Native;
 use crate::measure::error::Result;
+use crate::measure::native::Native;
+use crate::measure::number::Real;
 use crate::measure::operands::Operands;
 use crate::measure::results::Variant;
+use crate::workload::job::{COL_PANEL, PANEL};
 use tilewright_gemm::Engine;
 
 /// A kernel of the ladder.
@@ -28,12 +30,8 @@ pub enum Rung {
 }
 
 pub const TILED: Tiling = Tiling::new(Shape::cube(64), Order::Ikj);
-pub const PANEL: Tiling = Tiling::new(Shape::new(96, 256, 96), Order::Jki);
 /// A tile of B stays in L2 while all the rows pass it, and is deep enough to hide the loads and stores of C.
 pub const REGISTER: Tiling = Tiling::new(Shape::new(usize::MAX, 128, 64), Order::Kji);
-/// Column-major `C += A·B` is row-major `Cᵀ += Bᵀ·Aᵀ` on the same storage, and in that form it shares its operands
-/// with the other rungs. These tiles visit its blocks as full-width panels of any height do, `k` outermost.
-pub const COL_PANEL: Tiling = Tiling::new(Shape::new(usize::MAX, 128, 4), Order::Kji);
 pub const LEAF: usize = 128;
 
 impl Rung {
@@ -50,6 +48,17 @@ impl Rung {
         }
     }
 
+    /// What it does that the rungs before it don't.
+    pub const fn idea(self) -> &'static str {
+        match self {
+            Self::Ijk => "the textbook loops",
+            Self::Untiled => "a better loop order",
+            Self::Tiled | Self::Panel => "tiling",
+            Self::Register | Self::ColPanel | Self::Recursive => "register blocks",
+            Self::Packed => "packing and SIMD kernels",
+        }
+    }
+
     pub fn has(self, variant: Variant) -> bool {
         match variant {
             Variant::Plain | Variant::Padded => true,
@@ -59,7 +68,7 @@ impl Rung {
     }
 
     /// Multiplies into a zero C.
-    pub fn run(self, variant: Variant, engine: Engine, operands: &mut Operands) -> Result {
+    pub fn run(self, variant: Variant, engine: Engine, operands: &mut Operands<impl Real>) -> Result {
         let native = Native { engine, operands };
         match (variant, self) {
             (Variant::Scalar, _) => self.run_with_variable_tile::<true>(None, native),
@@ -73,11 +82,11 @@ impl Rung {
     }
 
     /// As [`run`](Self::run), with cubes of `side` for its tiles.
-    pub fn run_on_cubes(self, side: usize, engine: Engine, operands: &mut Operands) -> Result {
+    pub fn run_on_cubes(self, side: usize, engine: Engine, operands: &mut Operands<impl Real>) -> Result {
         self.run_with_variable_tile::<false>(Some(Shape::cube(side)), Native { engine, operands })
     }
 
-    fn run_with_variable_tile<const SCALAR: bool>(self, tile: Option<Shape>, native: Native) -> Result {
+    fn run_with_variable_tile<const SCALAR: bool>(self, tile: Option<Shape>, native: Native<impl Real>) -> Result {
         let variable = |own: Tiling| black_box(Tiling::new(tile.unwrap_or(own.tile), own.order));
         match self {
             // A single chain of sums can't be vectorised anyway. The scalar type also stops it from being unrolled,

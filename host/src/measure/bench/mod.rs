@@ -3,14 +3,12 @@
 mod case;
 mod counters;
 mod ladder;
-mod native;
 mod predict;
 mod transposes;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use indicatif::ProgressBar;
 use rayon::prelude::*;
 use tilewright_core::cache::CacheConfig;
 use tilewright_core::schedule::Shape;
@@ -18,8 +16,13 @@ use tilewright_core::schedule::Shape;
 use super::ceilings::Ceilings;
 use super::error::Result;
 use super::machine;
+use super::number::{Precision, Real};
 use super::operands::{Arena, Operands};
 use super::results::{Bench, PredictedTraffic, Roofline, RooflinePoint, Run, SweepPoint, TransposeRun, Variant};
+use super::statistics::median;
+use crate::system::progress::{self, Length};
+use crate::workload::job::multiply_adds;
+pub use case::side;
 use case::{Case, Job};
 use tilewright_gemm::Engine;
 
@@ -29,6 +32,7 @@ use predict::Subject;
 use transposes::Mover;
 
 const ROUNDS: u32 = 8;
+const FEWEST_FOR_SPREAD: usize = 3;
 const SWEPT_TILES: [usize; 9] = [8, 16, 24, 32, 48, 64, 96, 128, 256];
 
 /// What a benchmark can do beyond the plain ladder.
@@ -59,30 +63,38 @@ impl Part {
 
 /// What to measure.
 pub struct BenchSettings {
+    /// Only the tuned GEMM and transpose use its threads.
     pub engine: Engine,
+    pub precision: Precision,
     /// The caches to simulate, which are this machine's. Empty if it doesn't describe them.
     pub levels: Vec<CacheConfig>,
     pub rungs: Vec<Rung>,
-    pub sizes: Vec<usize>,
-    /// The size for the variants, the tile sweep and the roofline. It is one of `sizes`.
-    pub focus: usize,
+    pub shapes: Vec<Shape>,
+    /// The product for the variants, the tile sweep and the roofline. It is one of `shapes`.
+    pub focus: Shape,
     pub parts: Vec<Part>,
     /// The time to share among the cases. Each case runs at least once.
     pub time: Duration,
 }
 
 impl BenchSettings {
-    pub fn run(&self, progress: &ProgressBar) -> Result<Bench> {
+    pub fn run(&self) -> Result<Bench> {
         let machine = machine::describe(self.engine);
         let (mut cases, counters) = (self.cases(), Counters::open());
         let mut ceilings = self.has(Part::Roofline).then(|| Ceilings::new(&machine.caches));
-        let peak_gflops = self.time_all(&mut cases, ceilings.as_mut(), &counters, progress)?;
-        let predictions = self.predict_all(&cases, progress)?;
+        let peak_gflops = match self.precision {
+            Precision::F32 => self.time_all::<f32>(&mut cases, ceilings.as_mut(), &counters)?,
+            Precision::F64 => self.time_all::<f64>(&mut cases, ceilings.as_mut(), &counters)?,
+        };
+        let predictions = self.predict_all(&cases)?;
 
         let mut bench = Bench {
             machine,
             peak_gflops,
-            focus: self.focus,
+            precision: self.precision,
+            threads: self.engine.threads(),
+            focus: side(self.focus).round() as usize,
+            focus_shape: self.focus.into(),
             runs: Vec::new(),
             tile_sweep: Vec::new(),
             transposes: Vec::new(),
@@ -103,55 +115,85 @@ impl BenchSettings {
     /// Lists the cases, so that those with the same operands are adjacent.
     fn cases(&self) -> Vec<Case> {
         let mut cases = Vec::new();
-        for &n in &self.sizes {
+        for &shape in &self.shapes {
             let products = |variant| {
                 self.rungs.iter().filter(move |rung| rung.has(variant)).map(move |&rung| Job::Product(rung, variant))
             };
-            let movers = || Mover::ALL.into_iter().filter(|_| self.has(Part::Transposes)).map(Job::Move);
+            let movers = || {
+                Mover::ALL
+                    .into_iter()
+                    .filter(|_| self.has(Part::Transposes) && shape == Shape::cube(shape.rows))
+                    .map(Job::Move)
+            };
             let mut flat: Vec<Job> = products(Variant::Plain).chain(movers()).collect();
-            if n == self.focus && self.has(Part::Variants) {
+            if shape == self.focus && self.has(Part::Variants) {
                 flat.extend(products(Variant::Scalar).chain(products(Variant::RuntimeTile)));
             }
-            if n == self.focus && self.has(Part::Sweep) {
+            if shape == self.focus && self.has(Part::Sweep) {
                 for &rung in self.rungs.iter().filter(|rung| matches!(rung, Rung::Tiled | Rung::Register)) {
-                    flat.extend(SWEPT_TILES.into_iter().filter(|&side| side <= n).map(|side| Job::Swept(rung, side)));
+                    flat.extend(
+                        SWEPT_TILES
+                            .into_iter()
+                            .filter(|&side| side <= shape.rows.max(shape.inner).max(shape.cols))
+                            .map(|side| Job::Swept(rung, side)),
+                    );
                 }
             }
-            cases.extend(flat.into_iter().map(|job| Case::new(job, n, 0)));
+            cases.extend(flat.into_iter().map(|job| Case::new(job, shape, 0)));
             if self.has(Part::Padding) {
                 let padded = products(Variant::Padded).chain(movers());
-                cases.extend(padded.map(|job| Case::new(job, n, machine::line_elements())));
+                cases.extend(
+                    padded.map(|job| {
+                        Case::new(job, shape, machine::line_bytes().div_ceil(self.precision.bytes() as usize))
+                    }),
+                );
             }
         }
         cases
     }
 
     /// Returns the peak, which is sampled between the cases so that it sees the same machine as they do.
-    fn time_all(
+    fn time_all<T: Real>(
         &self,
         cases: &mut [Case],
         mut ceilings: Option<&mut Ceilings>,
         counters: &Counters,
-        progress: &ProgressBar,
     ) -> Result<f64> {
         let total_weight: f64 = cases.iter().map(Case::weight).sum();
         let (mut arena, mut digests, mut peak) = (Arena::default(), HashMap::new(), 0.0_f64);
-        progress.set_length(u64::from(ROUNDS) * cases.len() as u64);
         for round in 1..=ROUNDS {
+            // The first round runs every case once, however long that takes. The others only fill the time that is left.
+            match round {
+                1 => progress::begin("timing every kernel once", Length::Units(cases.iter().map(Case::effort).sum())),
+                2 => progress::begin("repeating the timings", Length::About(self.time)),
+                _ => {}
+            }
             let so_far = self.time * round / ROUNDS;
             let allowance = |case: &Case| so_far.mul_f64(case.weight() / total_weight);
-            for group in cases.chunk_by_mut(|first, second| (first.n, first.pad) == (second.n, second.pad)) {
-                peak = peak.max(self.engine.peak_gflops::<f64>(self.time / 10_000));
-                let (n, pad) = (group[0].n, group[0].pad);
-                let mut operands = Operands::new(&mut arena, Shape::cube(n), pad)?;
+            for group in cases.chunk_by_mut(|first, second| (first.shape, first.pad) == (second.shape, second.pad)) {
+                peak = peak.max(self.engine.peak_gflops::<T>(self.time / 10_000));
+                let (shape, pad) = (group[0].shape, group[0].pad);
+                let mut operands = Operands::<T>::new(&mut arena, shape, pad)?;
                 for case in group {
-                    progress.set_message(format!("timing {} at {n}", case.job.name()));
-                    case.improve(allowance(case), self.engine, &mut operands, digests.entry(n).or_default(), counters)?;
-                    progress.inc(1);
+                    // The verdict rests on these cases, so they run often enough to have a spread, unless they are very slow.
+                    let is_headline = shape == self.focus && matches!(case.job, Job::Product(_, Variant::Plain));
+                    if is_headline
+                        && case.samples.len() < FEWEST_FOR_SPREAD
+                        && case.best.seconds < self.time.as_secs_f64() / 4.0
+                    {
+                        case.best.insist();
+                    }
+                    case.improve(
+                        allowance(case),
+                        self.engine,
+                        &mut operands,
+                        digests.entry(shape).or_default(),
+                        counters,
+                    )?;
+                    progress::advance(case.effort());
                 }
             }
             if let Some(ceilings) = &mut ceilings {
-                progress.set_message("timing the ceilings");
                 ceilings.improve(self.engine, &mut arena, so_far / 100)?;
             }
         }
@@ -159,33 +201,35 @@ impl BenchSettings {
     }
 
     /// Simulates the cases. It uses all cores, because nothing is being timed any more.
-    fn predict_all(&self, cases: &[Case], progress: &ProgressBar) -> Result<Vec<Vec<PredictedTraffic>>> {
-        progress.set_message("simulating");
-        progress.set_length(cases.len() as u64);
-        progress.set_position(0);
-        let predict = |&Case { job, n, pad, .. }: &Case| {
-            let wanted = self.has(Part::Misses) || (self.has(Part::Roofline) && (n, pad) == (self.focus, 0));
+    fn predict_all(&self, cases: &[Case]) -> Result<Vec<Vec<PredictedTraffic>>> {
+        progress::begin("simulating", Length::Units(cases.len() as u64));
+        let predict = |&Case { job, shape, pad, .. }: &Case| {
+            let wanted = self.has(Part::Misses) || (self.has(Part::Roofline) && (shape, pad) == (self.focus, 0));
             let traffic = match job {
                 Job::Product(rung, Variant::Plain | Variant::Padded) if wanted => {
-                    Subject { rung, n, pad, engine: self.engine }.traffic(&self.levels)
+                    self.subject(rung, shape, pad).traffic(&self.levels)
                 }
                 _ => Ok(Vec::new()),
             };
-            progress.inc(1);
+            progress::advance(1);
             traffic
         };
         cases.par_iter().with_max_len(1).map(predict).collect()
     }
 
+    fn subject(&self, rung: Rung, shape: Shape, pad: usize) -> Subject {
+        Subject { rung, shape, precision: self.precision, pad, engine: self.engine }
+    }
+
     fn roofline(&self, ceilings: &Ceilings, bench: &Bench) -> Result<Roofline> {
-        let (n, bandwidths) = (self.focus, ceilings.bandwidths());
-        let runs = bench.runs.iter().filter(|run| run.n == n && run.default);
+        let (shape, bandwidths) = (self.focus, ceilings.bandwidths());
+        let runs = bench.runs.iter().filter(|run| run.shape.0 == shape && run.default);
         let mut points = Vec::new();
         for (run, &rung) in runs.zip(&self.rungs).filter(|(run, _)| !run.predicted.is_empty()) {
-            let accessed = Subject { rung, n, pad: 0, engine: self.engine }.accessed_bytes()?;
+            let accessed = self.subject(rung, shape, 0).accessed_bytes()?;
             let served = [accessed].into_iter().chain(run.predicted.iter().map(|level| level.bytes as f64));
             points.extend(served.zip(&bandwidths).map(|(bytes, bandwidth)| {
-                let intensity = flops(n) / bytes;
+                let intensity = flops(shape) / bytes;
                 let roof_gflops = bench.peak_gflops.min(intensity * bandwidth.gigabytes_per_second);
                 RooflinePoint {
                     kernel: run.kernel,
@@ -196,15 +240,30 @@ impl BenchSettings {
                 }
             }));
         }
-        Ok(Roofline { chain_gflops: ceilings.chain_gflops(), bandwidths, ideal_intensity: n as f64 / 16.0, points })
+        let [a, b, c] = shape.operands().map(|size| (size.rows * size.cols) as f64 * f64::from(self.precision.bytes()));
+        Ok(Roofline {
+            chain_gflops: ceilings.chain_gflops(),
+            bandwidths,
+            ideal_intensity: flops(shape) / (a + b + 2.0 * c),
+            points,
+        })
     }
 
     fn notes(&self, counters: &Counters) -> Vec<String> {
         let mut notes = vec![
-            "Each figure is the best of interleaved runs in f64 on one thread. Results were checked, and all rungs but \
-             packed agree bit for bit."
+            "Each figure is the best of interleaved runs, and its spread is how much longer their median took. Results were \
+             checked, and all rungs but packed agree bit for bit."
                 .to_owned(),
         ];
+        if self.engine.threads() > 1 {
+            notes.push(
+                "Only packed and the tuned transpose use threads. Predicted traffic and the roofs are for one core."
+                    .into(),
+            );
+        }
+        if self.has(Part::Transposes) && self.shapes.iter().any(|&shape| shape != Shape::cube(shape.rows)) {
+            notes.push("Transposes are timed only at square shapes.".into());
+        }
         if self.has(Part::Variants) {
             notes.push(
                 "Vectorisation is defeated by passing each multiply-add's result through an empty piece of assembly."
@@ -234,21 +293,36 @@ impl BenchSettings {
     }
 }
 
-fn flops(n: usize) -> f64 {
-    2.0 * (n as f64).powi(3)
+fn flops(shape: Shape) -> f64 {
+    2.0 * multiply_adds(shape) as f64
 }
 
 fn record(bench: &mut Bench, case: &Case, predicted: Vec<PredictedTraffic>) {
-    let (kernel, n, seconds) = (case.job.name(), case.n, case.best.seconds);
-    let gflops = 1e-9 * flops(n) / seconds;
+    let (kernel, n, seconds) = (case.job.name(), side(case.shape).round() as usize, case.best.seconds);
+    let gflops = 1e-9 * flops(case.shape) / seconds;
     match case.job {
-        Job::Product(_, variant) => {
+        Job::Product(rung, variant) => {
             let default = variant == Variant::Plain;
-            bench.runs.push(Run { kernel, n, gflops, default, variant, seconds, predicted, counted: case.counted });
+            let (shape, samples) = (case.shape.into(), case.samples.len());
+            let spread = (samples >= FEWEST_FOR_SPREAD).then(|| median(&case.samples) / seconds - 1.0);
+            bench.runs.push(Run {
+                kernel,
+                idea: rung.idea(),
+                n,
+                shape,
+                samples,
+                spread,
+                gflops,
+                default,
+                variant,
+                seconds,
+                predicted,
+                counted: case.counted,
+            });
         }
         Job::Swept(_, tile) => bench.tile_sweep.push(SweepPoint { kernel, n, tile, gflops }),
         Job::Move(_) => {
-            let gigabytes_per_second = 1e-9 * (2 * n * n * size_of::<f64>()) as f64 / seconds;
+            let gigabytes_per_second = 1e-9 * (2 * n * n * bench.precision.bytes() as usize) as f64 / seconds;
             bench.transposes.push(TransposeRun { kernel, n, padded: case.pad > 0, gigabytes_per_second });
         }
     }

@@ -8,17 +8,19 @@ use tilewright_core::schedule::{Halving, Shape, Tiling};
 use tilewright_gemm::Engine;
 use tilewright_gemm::internals::Array;
 
-use super::ladder::{COL_PANEL, LEAF, PANEL, REGISTER, Rung, TILED};
+use super::ladder::{LEAF, REGISTER, Rung, TILED};
 use crate::measure::error::Result;
+use crate::measure::number::Precision;
 use crate::measure::results::PredictedTraffic;
-use crate::measure::sampling::{Loop, Sampler, WORD_BYTES, place_as_timed, plus};
-use crate::workload::job::{Job, Product, Visit};
+use crate::measure::sampling::{Loop, Sampler, place_as_timed, plus};
+use crate::workload::job::{COL_PANEL, Job, PANEL, Product, Visit, multiply_adds};
 
-/// One kernel on `n × n` matrices.
+/// One kernel on one product.
 #[derive(Clone, Copy)]
 pub struct Subject {
     pub rung: Rung,
-    pub n: usize,
+    pub shape: Shape,
+    pub precision: Precision,
     pub pad: usize,
     pub engine: Engine,
 }
@@ -26,8 +28,8 @@ pub struct Subject {
 impl Subject {
     /// The traffic of each level, starting with cold caches.
     pub fn traffic(self, levels: &[CacheConfig]) -> Result<Vec<PredictedTraffic>> {
-        let job = place_as_timed(self.job()?, self.pad)?;
-        let footprint = job.arrays[2].span.addresses().end as u64 * u64::from(WORD_BYTES);
+        let job = place_as_timed(self.job()?, self.pad, self.precision)?;
+        let footprint = job.arrays[2].span.addresses().end as u64 * u64::from(self.precision.bytes());
         let (small, roomy) = levels.split_at(levels.partition_point(|level| level.size() < footprint));
         let mut traffic =
             if small.is_empty() { Vec::new() } else { self.sample(Sampler { levels: small, job: &job })? };
@@ -37,11 +39,14 @@ impl Subject {
 
     /// The bytes that the kernel's own loads and stores move.
     pub fn accessed_bytes(self) -> Result<f64> {
-        let (n, shape) = (self.n as f64, Shape::cube(self.n));
-        let pieces = |extent: usize| self.n.div_ceil(extent) as f64;
+        let shape @ Shape { rows, inner, cols } = self.shape;
+        let [a, b, c] = shape.operands().map(|size| (size.rows * size.cols) as f64);
+        let pieces = |length: usize, extent: usize| length.div_ceil(extent) as f64;
         // A is loaded once for each register block across, and B once for each one down. C is loaded and stored once
         // for each tile along k.
-        let blocked = |block: Size, depth| n * n * (pieces(block.cols) + pieces(block.rows) + 2.0 * pieces(depth));
+        let blocked = |block: Size, depth| {
+            a * pieces(cols, block.cols) + b * pieces(rows, block.rows) + 2.0 * c * pieces(inner, depth)
+        };
         let by_rows = |cols| laws::tiled_accesses(shape, cols).unwrap_or(u64::MAX) as f64;
         let accesses = match self.rung {
             Rung::Ijk => laws::ijk_accesses(shape).unwrap_or(u64::MAX) as f64,
@@ -50,14 +55,15 @@ impl Subject {
             Rung::Panel => by_rows(PANEL.tile.cols),
             Rung::Register => blocked(Size::new(6, 8), REGISTER.tile.inner),
             Rung::ColPanel => blocked(Size::new(4, 4), COL_PANEL.tile.inner),
-            Rung::Recursive => blocked(Size::new(4, 8), self.halved_until(|side| side <= LEAF)),
-            Rung::Packed => place_as_timed(self.job()?, self.pad)?.packed.map_or(0.0, |trace| {
-                let (blocking, copies) = (trace.blocking, |buffer| f64::from(trace.length(buffer) > 0) * 2.0 * n * n);
-                let packing = copies(Array::PackedA) * pieces(blocking.blocks.cols) + copies(Array::PackedB);
+            Rung::Recursive => blocked(Size::new(4, 8), self.halved_until(|part| longest(part) <= LEAF).inner),
+            Rung::Packed => place_as_timed(self.job()?, self.pad, self.precision)?.packed.map_or(0.0, |trace| {
+                let (blocking, copies) = (trace.blocking, |buffer| f64::from(trace.length(buffer) > 0) * 2.0);
+                let packing =
+                    copies(Array::PackedA) * a * pieces(cols, blocking.blocks.cols) + copies(Array::PackedB) * b;
                 blocked(Size::new(blocking.tile_rows, blocking.tile_cols), blocking.blocks.inner) + packing
             }),
         };
-        Ok(accesses * f64::from(WORD_BYTES))
+        Ok(accesses * f64::from(self.precision.bytes()))
     }
 
     fn job(self) -> Result<Job> {
@@ -72,15 +78,17 @@ impl Subject {
             Rung::Register => blocks(tiles(REGISTER), 6, 8)?,
             Rung::ColPanel => blocks(tiles(COL_PANEL), 4, 4)?,
             Rung::Recursive => blocks(Visit::Halving(Halving::new(LEAF)), 4, 8)?,
-            Rung::Packed => return Ok(Job::Packed(Shape::cube(self.n), self.engine, None)),
+            Rung::Packed => return Ok(Job::Packed(self.shape, self.engine, None)),
         };
-        Ok(Job::Matmul(Shape::cube(self.n), product))
+        Ok(Job::Matmul(self.shape, product))
     }
 
     /// A level that holds all three matrices reads each once, and writes C once.
     fn compulsory(self, line_bytes: u64) -> PredictedTraffic {
-        let lines = ((self.n * self.n) as u64 * u64::from(WORD_BYTES)).div_ceil(line_bytes);
-        PredictedTraffic { misses: 3 * lines, bytes: 4 * lines * line_bytes, streamed_bytes: 0 }
+        let lines =
+            |size: Size| ((size.rows * size.cols) as u64 * u64::from(self.precision.bytes())).div_ceil(line_bytes);
+        let [a, b, c] = self.shape.operands().map(lines);
+        PredictedTraffic { misses: a + b + c, bytes: (a + b + 2 * c) * line_bytes, streamed_bytes: 0 }
     }
 
     fn sample(self, sampler: Sampler<'_>) -> Result<Vec<PredictedTraffic>> {
@@ -96,22 +104,36 @@ impl Subject {
             Rung::Packed => sampler.job.packed.map_or(Vec::new(), |trace| Loop::of_gemm(trace.blocking)),
             Rung::Recursive => {
                 // All subproblems of one size cost the same, once they are too large for the caches.
-                let side =
-                    self.halved_until(|side| side <= 2 * LEAF || !sampler.is_overflowed_by(Shape::cube(side / 2)));
-                let one = sampler.traffic(Shape::cube(side), &[])?;
-                return Ok(plus(one.clone(), &one, (self.n as f64 / side as f64).powi(3) - 1.0));
+                let part =
+                    self.halved_until(|part| longest(part) <= 2 * LEAF || !sampler.is_overflowed_by(halved(part)));
+                let one = sampler.traffic(part, &[])?;
+                return Ok(plus(
+                    one.clone(),
+                    &one,
+                    multiply_adds(self.shape) as f64 / multiply_adds(part) as f64 - 1.0,
+                ));
             }
         };
-        sampler.traffic(Shape::cube(self.n), &loops)
+        sampler.traffic(self.shape, &loops)
     }
 
-    fn halved_until(self, is_small: impl Fn(usize) -> bool) -> usize {
-        let mut side = self.n;
-        while !is_small(side) {
-            side = side.div_ceil(2);
+    fn halved_until(self, is_small: impl Fn(Shape) -> bool) -> Shape {
+        let mut part = self.shape;
+        while !is_small(part) {
+            part = halved(part);
         }
-        side
+        part
     }
+}
+
+fn longest(shape: Shape) -> usize {
+    shape.rows.max(shape.inner).max(shape.cols)
+}
+
+/// Halves the extents that a recursion cuts next, which are those of more than half of the longest.
+fn halved(shape: Shape) -> Shape {
+    let halve = |extent: usize| if 2 * extent > longest(shape) { extent.div_ceil(2) } else { extent };
+    Shape::new(halve(shape.rows), halve(shape.inner), halve(shape.cols))
 }
 
 #[cfg(test)]
@@ -131,7 +153,13 @@ mod tests {
         let engine = Engine::new().with_isa(Isa::Portable).unwrap().with_blocks(blocks);
         let levels = [8 << 10, 128 << 10, 8 << 20].map(|size| CacheConfig::new(size, Ways::Count(8), 64).unwrap());
         for rung in [Ijk, Untiled, Tiled, Panel, Register, ColPanel, Recursive, Packed] {
-            let subject = Subject { rung, n: if rung == Recursive { 288 } else { 208 }, pad: 8, engine };
+            let subject = Subject {
+                rung,
+                shape: Shape::cube(if rung == Recursive { 288 } else { 208 }),
+                precision: Precision::F64,
+                pad: 8,
+                engine,
+            };
             let workload =
                 Workload { job: subject.job().unwrap(), storage: Storage::RowMajor { pad: 8 }, word_bytes: 8 };
             let whole = workload

@@ -6,6 +6,7 @@ use tilewright_core::memory::Direct;
 use tilewright_core::schedule::{Schedule, Tiling};
 
 use crate::measure::error::Result;
+use crate::measure::number::Real;
 use crate::measure::operands::Operands;
 use tilewright_gemm::Engine;
 
@@ -35,7 +36,7 @@ impl Mover {
         }
     }
 
-    pub fn run(self, engine: Engine, operands: &mut Operands) -> Result {
+    pub fn run(self, engine: Engine, operands: &mut Operands<impl Real>) -> Result {
         match self {
             Self::Memcpy => {
                 let entries = operands.shape.rows * operands.shape.cols;
@@ -49,7 +50,7 @@ impl Mover {
         }
     }
 
-    pub fn check(self, operands: &Operands) -> Result {
+    pub fn check(self, operands: &Operands<impl Real>) -> Result {
         let Operands { shape, pad, a, ref c, .. } = *operands;
         let (n, stride) = (shape.rows, shape.rows + pad);
         let moved = match self {
@@ -65,7 +66,7 @@ impl Mover {
 
 /// Runs one of the core's transposes. They move one word at a time, so the back end makes no difference.
 #[inline(always)]
-fn run_core(kernel: Transpose<impl Schedule>, operands: &mut Operands) -> Result {
+fn run_core(kernel: Transpose<impl Schedule>, operands: &mut Operands<impl Real>) -> Result {
     let n = operands.shape.rows;
     let layout = RowMajor::with_stride(n + operands.pad);
     let (from, to) = (MatRef::with_layout(operands.a, n, n, layout)?, MatMut::with_layout(operands.c, n, n, layout)?);

@@ -2,18 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use indicatif::ProgressBar;
 use rayon::prelude::*;
 use tilewright_core::cache::CacheConfig;
 use tilewright_core::schedule::Shape;
 
-use super::statistics::{median, rank_correlation, sign_test};
 use crate::measure::ceilings::Ceilings;
 use crate::measure::error::Result;
+use crate::measure::number::Precision;
 use crate::measure::operands::{Arena, Operands};
 use crate::measure::results::{Bandwidth, HostDescription, PredictedTraffic};
 use crate::measure::sampling::{Loop, Sampler, place_as_timed};
+use crate::measure::statistics::{median, rank_correlation, sign_test};
 use crate::measure::{machine, timing};
+use crate::system::progress::{self, Length};
 use crate::workload::job::Job;
 use tilewright_gemm::internals::{self, Blocking, Trace};
 use tilewright_gemm::{BlockSizes, Engine};
@@ -97,20 +98,22 @@ impl TunedBlocks {
 }
 
 impl BlockProblem {
-    pub fn tune(&self, progress: &ProgressBar) -> Result<TunedBlocks> {
+    pub fn tune(&self) -> Result<TunedBlocks> {
         let (machine, mut arena) = (machine::describe(self.engine), Arena::default());
-        progress.set_message("timing the caches");
+        progress::begin("modelling", Length::About(self.time / 10));
         let mut ceilings = Ceilings::new(&machine.caches);
         ceilings.improve(self.engine, &mut arena, self.time / 100)?;
 
-        progress.set_message("simulating");
         let rates = Rates { gflops: self.engine.peak_gflops::<f64>(self.time / 100), levels: ceilings.bandwidths() };
         let ranked = self.ranked(&rates)?;
         let mut contenders = self.shortlist(&ranked);
 
-        progress.set_message("timing the shortlist");
-        progress.set_length(self.time.as_millis() as u64);
-        let mut race = Race { engine: self.engine, operands: Operands::new(&mut arena, self.shape, 0)?, progress };
+        let least = (FEWEST_ROUNDS * contenders.len() + 2 * FEWEST_PAIRS) as f64 * contenders[0].model_seconds;
+        progress::begin(
+            "timing the shortlist",
+            Length::About(self.time.max(Duration::try_from_secs_f64(least).unwrap_or_default())),
+        );
+        let mut race = Race { engine: self.engine, operands: Operands::new(&mut arena, self.shape, 0)? };
         let field: Vec<BlockSizes> = contenders.iter().map(|contender| contender.blocks).collect();
         let rounds = race.run(&field, self.time * 2 / 3, FEWEST_ROUNDS)?;
         for (index, contender) in contenders.iter_mut().enumerate() {
@@ -118,7 +121,6 @@ impl BlockProblem {
             contender.speedup = median(&speedups(&rounds, index));
         }
 
-        progress.set_message("confirming");
         let faster = contenders.iter().filter(|contender| contender.speedup > 1.0);
         let duel = faster.max_by(|first, second| first.speedup.total_cmp(&second.speedup)).map(|fastest| {
             let pairs = race.run(&[field[0], fastest.blocks], self.time / 3, FEWEST_PAIRS);
@@ -171,7 +173,8 @@ impl BlockProblem {
         let levels = &self.levels[..self.levels.len().min(2)];
         let model = |&blocks: &BlockSizes| {
             let engine = self.engine.with_blocks(blocks);
-            let sampler = Sampler { levels, job: &place_as_timed(Job::Packed(self.shape, engine, None), 0)? };
+            let sampler =
+                Sampler { levels, job: &place_as_timed(Job::Packed(self.shape, engine, None), 0, Precision::F64)? };
             let traffic = sampler.traffic(self.shape, &Loop::of_gemm(self.blocking(engine)))?;
             let model_seconds = rates.seconds(self.gigaflops(), &traffic);
             Ok(Contender { blocks, model_rank: 0, model_seconds, gflops: 0.0, speedup: 1.0 })
@@ -223,13 +226,12 @@ impl Rates {
 struct Race<'a> {
     engine: Engine,
     operands: Operands<'a>,
-    progress: &'a ProgressBar,
 }
 
 impl Race<'_> {
     /// Times each of `field` in each round. Every round starts with a different one, so that none is always first.
     fn run(&mut self, field: &[BlockSizes], time: Duration, fewest_rounds: usize) -> Result<Vec<Vec<f64>>> {
-        let (start, before, mut rounds) = (Instant::now(), self.progress.position(), Vec::new());
+        let (start, mut rounds) = (Instant::now(), Vec::new());
         while rounds.len() < fewest_rounds || (start.elapsed() < time && rounds.len() < MOST_ROUNDS) {
             let mut round = vec![0.0; field.len()];
             for index in (0..field.len()).map(|index| (index + rounds.len()) % field.len()) {
@@ -238,7 +240,6 @@ impl Race<'_> {
                 let once = timing::seconds(|| operands.gemm(engine))?;
                 round[index] = timing::refined(once, || operands.gemm(engine))?;
                 operands.check_product("packed")?;
-                self.progress.set_position(before + start.elapsed().as_millis() as u64);
             }
             rounds.push(round);
         }

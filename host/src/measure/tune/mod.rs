@@ -4,5 +4,5 @@ pub mod blocks;
 mod footprint;
 pub mod problem;
 mod search;
-mod statistics;
+pub mod shortlist;
 pub mod tiles;

@@ -9,6 +9,7 @@ use tilewright_core::schedule::{Schedule, Shape, Tile, Tiling};
 
 use crate::analysis::Simulation;
 use crate::measure::error::Result;
+use crate::system::progress;
 use crate::workload::addresses::{Arrangement, PlacedJob, Word};
 use crate::workload::job::{FirstTiles, Job, Product, Visit, multiply_adds};
 
@@ -50,6 +51,11 @@ impl Target {
     /// The most padding that can help. Less than a line aligns rows with lines, and a few lines spread them over sets.
     pub fn useful_padding(&self) -> usize {
         if self.levels.iter().all(|level| level.sets() == 1) { self.line_words - 1 } else { 4 * self.line_words }
+    }
+
+    /// The words in each level, nearest first.
+    pub(super) fn level_words(&self) -> impl Iterator<Item = usize> {
+        self.levels.iter().map(|level| self.word.count_in(level.size()) as usize)
     }
 
     pub(super) fn capacity_words(&self) -> u64 {
@@ -101,6 +107,7 @@ impl TileProblem {
     }
 
     /// The words that each candidate moves. A product of more than `limit` multiply-adds is extrapolated from that many.
+    /// Each candidate advances the progress by the multiply-adds that were simulated.
     pub(super) fn words_moved(&self, candidates: &[Candidate], limit: u64) -> Result<Vec<u64>> {
         let simulation = Simulation::new(&self.target.levels)?;
         let each = candidates.par_iter().with_max_len(1);
@@ -122,6 +129,7 @@ impl TileProblem {
 
         let words = word.count_in(counts.bytes_in + counts.bytes_out);
         let done: u64 = tiles.tiles(Tile::whole(self.shape))?.map(|tile| multiply_adds(tile.shape())).sum();
+        progress::advance(limit.min(multiply_adds(self.shape)));
         Ok((u128::from(words) * u128::from(multiply_adds(self.shape)) / u128::from(done)) as u64)
     }
 }

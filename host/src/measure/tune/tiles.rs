@@ -1,6 +1,5 @@
 //! Chooses tiles, their order and the padding for a simulated cache.
 
-use indicatif::ProgressBar;
 use tilewright_core::laws;
 use tilewright_core::matrix::Size;
 use tilewright_core::schedule::{Order, Tiling};
@@ -8,12 +7,13 @@ use tilewright_core::schedule::{Order, Tiling};
 use super::problem::{Candidate, TileProblem};
 use super::search::Search;
 use crate::measure::error::Result;
-use crate::workload::job::multiply_adds;
+use crate::system::progress::{self, Length};
+use crate::workload::job::{multiply_adds, tile_by_rule};
 
 /// The search simulates whole products up to this many multiply-adds, which is the laboratory's largest.
 const SEARCHED_WHOLE: u64 = 64 * 64 * 64;
 /// The figures that are reported for larger products are extrapolated from this many multiply-adds.
-const REPORTED_WHOLE: u64 = 512 * 512 * 512;
+pub(super) const REPORTED_WHOLE: u64 = 512 * 512 * 512;
 /// The number of accesses that a search may simulate, which takes a few seconds.
 const ACCESS_BUDGET: u64 = 1_000_000_000;
 const FEWEST_TRIALS: u64 = 32;
@@ -32,34 +32,40 @@ pub struct Choice {
 #[derive(Clone, Debug)]
 pub struct TunedTiles {
     pub best: Choice,
-    /// The largest cubes of side T for which three T×T tiles fit in the cache.
+    /// The cubes that `sim` takes if it is given no tile.
     pub rule: Choice,
     pub untiled: Choice,
+    /// Every candidate that the search tried, with the least traffic first.
+    pub ranking: Vec<Candidate>,
     pub lower_bound_words: u64,
-    pub trials: usize,
     /// Whether the search compared candidates by their first tiles alone.
     pub sampled: bool,
     /// Whether the figures here are also extrapolated from the first tiles.
     pub estimated: bool,
 }
 
-pub fn tune(problem: &TileProblem, progress: &ProgressBar) -> Result<TunedTiles> {
+pub fn tune(problem: &TileProblem) -> Result<TunedTiles> {
     let (shape, capacity) = (problem.shape, problem.target.capacity_words());
-    let side = (laws::largest_tile(capacity) as usize).clamp(1, shape.rows.max(shape.inner).max(shape.cols));
-    let rule = Candidate { tiling: Tiling::cubes(side), pad: 0 };
+    let cubes = |side: usize| Candidate {
+        tiling: Tiling::cubes(side.clamp(1, shape.rows.max(shape.inner).max(shape.cols))),
+        pad: 0,
+    };
+    let (rule, fullest) = (
+        cubes(tile_by_rule(problem.target.line_words, problem.target.lines)),
+        cubes(laws::largest_tile(capacity) as usize),
+    );
     let untiled = Candidate { tiling: Tiling::new(shape, Order::Ijk), pad: 0 };
 
     // Good tiles move about 2/√M words for each multiply-add, so a sample this long refills the cache many times.
     let sample = (16 * capacity * capacity.isqrt()).clamp(SEARCHED_WHOLE, REPORTED_WHOLE).min(multiply_adds(shape));
     let sampled = multiply_adds(shape) > SEARCHED_WHOLE;
     let trials = (ACCESS_BUDGET / accesses_per_trial(problem, sample, sampled)).clamp(FEWEST_TRIALS, MOST_TRIALS);
-    progress.set_message("searching");
-    progress.set_length(trials);
-    let ranking = Search::new(problem, trials as usize).run([rule, untiled], |batch| {
-        problem.words_moved(batch, sample).inspect(|_| progress.inc(batch.len() as u64))
-    })?;
+    let [longer, longest] =
+        [8 * sample, REPORTED_WHOLE].map(|limit| limit.min(REPORTED_WHOLE).min(multiply_adds(shape)));
+    progress::begin("searching", Length::Units(trials * sample + FINALISTS as u64 * longer + 3 * longest));
+    let ranking =
+        Search::new(problem, trials as usize).run([fullest, untiled], |batch| problem.words_moved(batch, sample))?;
 
-    progress.set_message("simulating the best");
     let best_of = |candidates: &[Candidate], limit| -> Result<(Choice, Vec<Choice>)> {
         let words = problem.words_moved(candidates, limit)?;
         let choices: Vec<_> = candidates
@@ -70,14 +76,14 @@ pub fn tune(problem: &TileProblem, progress: &ProgressBar) -> Result<TunedTiles>
         Ok((*choices.iter().min_by_key(|choice| choice.words).expect("there is always a candidate"), choices))
     };
     let finalists = &ranking[..ranking.len().min(if sampled { FINALISTS } else { 1 })];
-    let (Choice { tiling, pad, .. }, _) = best_of(finalists, (8 * sample).min(REPORTED_WHOLE))?;
+    let (Choice { tiling, pad, .. }, _) = best_of(finalists, longer)?;
     let (best, compared) = best_of(&[Candidate { tiling, pad }, rule, untiled], REPORTED_WHOLE)?;
     Ok(TunedTiles {
         best,
         rule: compared[1],
         untiled: compared[2],
         lower_bound_words: problem.lower_bound_words(),
-        trials: ranking.len(),
+        ranking,
         sampled,
         estimated: multiply_adds(shape) > REPORTED_WHOLE,
     })

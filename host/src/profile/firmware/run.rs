@@ -3,9 +3,6 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
-
 use super::advice::Advice;
 use super::ending::Ending;
 use super::error::Error;
@@ -17,8 +14,11 @@ use super::placement::Planner;
 use super::trace::{Facts, Limits, Trace};
 use crate::analysis::sites::{Depth, Profile, Profiler};
 use crate::files::linker_script::Region;
+use signal_hook::consts::SIGINT;
+
 use crate::machine::Machine;
 use crate::machine::chip::Chip;
+use crate::system::interrupt;
 
 pub struct Settings<'a> {
     pub chip: &'a Chip,
@@ -59,7 +59,7 @@ pub fn run(image: &Image, settings: &Settings<'_>, output: &mut dyn Write) -> Re
 
     let (mut slots, mut atlas) = (Vec::new(), Atlas::new(image, chip, job.start.stack_pointer));
     let mut models = [Model::new(Profiler::new(machine, settings.depth, &mut slots)?, machine, Layout::default())];
-    let signals = &mut Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    let signals = &mut interrupt::take_over()?;
     let deadline = settings.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let mut trace = Trace::new(&job, &mut atlas, &mut models);
     let mut ending = trace.run(Limits { instructions: settings.max_instructions, deadline, signals }, output)?;

@@ -16,6 +16,7 @@ use super::maintenance::{self, CACHES_ON, CCR, MPU_CTRL};
 use super::model::{Atlas, Model};
 use super::records::{self, Access, End, Record};
 use crate::machine::chip::MemoryKind;
+use crate::system::progress::{self, Length};
 use crate::table::thousands;
 
 /// Without a limit of the user's, a run ends after this many instructions, which take about a minute.
@@ -87,6 +88,7 @@ impl<'t, 'a, 's> Trace<'t, 'a, 's> {
     /// Runs the job to its end. What the firmware prints goes to `output`.
     pub fn run(&mut self, mut limits: Limits<'_>, output: &mut dyn Write) -> Result<Ending, Error> {
         let (mut emulator, mut next_check) = (Emulator::start(self.job)?, 0);
+        progress::begin_beside_program(Length::Open("instructions"));
         let ending = loop {
             match records::read(&mut emulator.output).map_err(|_| Error::Emulator)? {
                 Record::Block { address, bytes } => {
@@ -95,6 +97,7 @@ impl<'t, 'a, 's> Trace<'t, 'a, 's> {
                         if let Some(ending) = self.check(&mut limits, address) {
                             break ending;
                         }
+                        progress::advance(self.facts.instructions.saturating_sub(progress::done()));
                         next_check =
                             (self.facts.instructions + CHECK_EVERY).min(limits.instructions.unwrap_or(u64::MAX));
                     }

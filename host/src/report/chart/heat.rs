@@ -1,6 +1,7 @@
 //! Heat maps.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use maud::{Markup, html};
 
@@ -24,6 +25,14 @@ const THINNEST_PANEL: f64 = 10.0;
 pub struct Grid {
     pub cols: usize,
     pub values: Vec<f64>,
+    pub tips: Vec<Tip>,
+}
+
+/// A tooltip for a block of cells.
+pub struct Tip {
+    pub rows: Range<usize>,
+    pub cols: Range<usize>,
+    pub text: String,
 }
 
 impl Grid {
@@ -68,6 +77,10 @@ impl Grid {
                     (text(class, x + (col + 0.5) * cell.0, y + (row + 0.5) * cell.1, &short(value)))
                 }
             }
+            g.tips { @for Tip { rows, cols, text } in &self.tips {
+                rect x=(pixels(x + cols.start as f64 * cell.0)) y=(pixels(y + rows.start as f64 * cell.1))
+                    width=(pixels(cols.len() as f64 * cell.0)) height=(pixels(rows.len() as f64 * cell.1)) { title { (text) } }
+            } }
         }
     }
 }

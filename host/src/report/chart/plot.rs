@@ -13,6 +13,8 @@ const TOP: f64 = 14.0;
 const BOTTOM: f64 = 48.0;
 /// A longer series would be hidden by its markers.
 const MOST_MARKERS: usize = 32;
+/// Points that are within this many pixels of each other can't be told apart.
+const COINCIDENT: f64 = 1.5;
 
 type Point = (f64, f64);
 
@@ -83,6 +85,8 @@ impl Plot {
         let xs = xs.chain(self.span.iter().copied());
         let ys = points().map(|point| point.1).chain(self.horizontals.iter().map(|rule| rule.value));
         let (across, up) = (self.x.scale(xs, (LEFT + 8.0, right - 8.0)), self.y.scale(ys, (bottom, TOP)));
+        let placed: Vec<Vec<Point>> = self.series.iter().map(|series| series.placed(&across, &up)).collect();
+        let covers = self.covers(&placed);
         let marks = html! {
             @for &tick in &up.ticks {
                 (segment("grid", (LEFT, up.pixel(tick)), (right, up.pixel(tick))))
@@ -95,7 +99,9 @@ impl Plot {
             (segment("axis", (LEFT, bottom), (right, bottom)))
             (text("middle", (LEFT + right) / 2.0, bottom + 33.0, &self.x.label))
             g transform="rotate(-90)" { (text("middle", -(TOP + bottom) / 2.0, 17.0, &self.y.label)) }
-            @for series in &self.series { (series.line(&across, &up)) }
+            @for ((series, placed), &covers) in self.series.iter().zip(&placed).zip(&covers) {
+                (series.stroke.line(series.hue, &thinned(placed), covers))
+            }
             @for Rule { label, value } in &self.horizontals {
                 (segment("rule", (LEFT, up.pixel(*value)), (right, up.pixel(*value))))
                 (text("note", LEFT + 6.0, up.pixel(*value) - 8.0, label))
@@ -109,19 +115,39 @@ impl Plot {
                     (text("note end", x - 5.0, TOP + 6.0, label))
                 }
             }
-            @for series in &self.series { (self.markers(series, &across, &up)) }
+            @for (series, &covers) in self.series.iter().zip(&covers) { (self.markers(series, &across, &up, covers)) }
         };
         Drawing { width: self.width, height: self.height, legend: self.legend(), marks }
     }
 
-    fn markers(&self, series: &Series, across: &Scale, up: &Scale) -> Markup {
+    /// For each series, how many layers of later ones of its kind would hide a good part of it.
+    fn covers(&self, placed: &[Vec<Point>]) -> Vec<usize> {
+        let mut covers = vec![0; placed.len()];
+        for under in (0..placed.len()).rev() {
+            let hides = |&over: &usize| {
+                let is_hidden = |&&(x, y): &&Point| {
+                    let near = placed[over].partition_point(|point| point.0 < x - COINCIDENT);
+                    placed[over][near..]
+                        .iter()
+                        .take_while(|point| point.0 <= x + COINCIDENT)
+                        .any(|point| (point.1 - y).abs() <= COINCIDENT)
+                };
+                self.series[over].stroke == self.series[under].stroke
+                    && 3 * placed[under].iter().filter(is_hidden).count() >= placed[under].len()
+            };
+            covers[under] = (under + 1..placed.len()).filter(hides).map(|over| covers[over] + 1).max().unwrap_or(0);
+        }
+        covers
+    }
+
+    fn markers(&self, series: &Series, across: &Scale, up: &Scale, covers: usize) -> Markup {
         // A line through one point would show nothing.
         let shown = series.points.len() == 1 || (series.stroke.has_markers() && series.points.len() <= MOST_MARKERS);
         html! {
             @for &(x, y) in series.points.iter().filter(|_| shown) {
                 @let (x_text, y_text) = ((self.x.format)(x), (self.y.format)(y));
                 @let tooltip = format!("{}\n{}: {x_text}\n{}: {y_text}", series.name, self.x.label, self.y.label);
-                (marker(series.hue, across.pixel(x), up.pixel(y), &tooltip))
+                (marker(series.hue, across.pixel(x), up.pixel(y), &tooltip, covers))
             }
         }
     }
@@ -140,9 +166,8 @@ impl Plot {
 }
 
 impl Series {
-    fn line(&self, across: &Scale, up: &Scale) -> Markup {
-        let placed: Vec<Point> = self.points.iter().map(|&(x, y)| (across.pixel(x), up.pixel(y))).collect();
-        self.stroke.line(self.hue, &thinned(&placed))
+    fn placed(&self, across: &Scale, up: &Scale) -> Vec<Point> {
+        self.points.iter().map(|&(x, y)| (across.pixel(x), up.pixel(y))).collect()
     }
 }
 

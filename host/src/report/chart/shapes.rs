@@ -5,7 +5,7 @@ use maud::{Markup, html};
 /// A generous mean for the 12-pixel text of a chart, whose font is the reader's.
 const CHARACTER_WIDTH: f64 = 6.9;
 
-/// One of eight colours that colour-blind readers can tell apart. Each has a marker of its own too.
+/// The first eight are colours that colour-blind readers can tell apart, and each has a marker of its own too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hue {
     Blue,
@@ -16,11 +16,16 @@ pub enum Hue {
     Indigo,
     Sky,
     Grey,
+    Slate,
+    Sand,
+    Wine,
+    Mist,
+    Olive,
 }
 
 impl Hue {
-    pub const ALL: [Self; 8] =
-        [Self::Blue, Self::Orange, Self::Green, Self::Red, Self::Pink, Self::Indigo, Self::Sky, Self::Grey];
+    /// The colours of the parts of a bar, which no kernel has.
+    pub const PARTS: [Self; 5] = [Self::Slate, Self::Sand, Self::Wine, Self::Mist, Self::Olive];
 
     /// A kernel keeps its colour on every page.
     pub fn of_kernel(name: &str) -> Self {
@@ -37,7 +42,8 @@ impl Hue {
     }
 
     pub fn class(self) -> &'static str {
-        ["blue", "orange", "green", "red", "pink", "indigo", "sky", "grey"][self as usize]
+        ["blue", "orange", "green", "red", "pink", "indigo", "sky", "grey", "slate", "sand", "wine", "mist", "olive"]
+            [self as usize]
     }
 
     /// A path that starts at the marker's centre.
@@ -50,7 +56,7 @@ impl Hue {
             Self::Pink => "m0 5 5-8.5h-10z",
             Self::Indigo => "m-2-5h4v3h3v4h-3v3h-4v-3h-3v-4h3z",
             Self::Sky => "m5 0-8.5 5v-10z",
-            Self::Grey => "m-5 0 8.5 5v-10z",
+            _ => "m-5 0 8.5 5v-10z",
         }
     }
 }
@@ -70,7 +76,8 @@ pub enum Stroke {
 }
 
 impl Stroke {
-    pub(super) fn line(self, hue: Hue, points: &[(f64, f64)]) -> Markup {
+    /// A line that lies under `covers` others is drawn wider, so that it shows on either side of them.
+    pub(super) fn line(self, hue: Hue, points: &[(f64, f64)], covers: usize) -> Markup {
         let dash = match self {
             Self::Markers => return html! {},
             Self::Joined | Self::Solid => "solid",
@@ -79,7 +86,7 @@ impl Stroke {
             Self::DashDotted => "dash-dotted",
         };
         let points = html! { @for &(x, y) in points { (pixels(x)) "," (pixels(y)) " " } };
-        html! { polyline class={ (dash) " " (hue.class()) } points=(points) {} }
+        html! { polyline class={ (dash) " " (hue.class()) } points=(points) style=[(covers > 0).then(|| format!("stroke-width:{}", 2 + 4 * covers))] {} }
     }
 
     pub(super) fn has_markers(self) -> bool {
@@ -100,8 +107,8 @@ impl Key {
     pub fn draw(&self, x: f64, y: f64) -> Markup {
         html! {
             @if let Some(stroke) = self.stroke {
-                (stroke.line(self.hue, &[(x, y), (x + 20.0, y)]))
-                @if stroke.has_markers() { (marker(self.hue, x + 10.0, y, &self.name)) }
+                (stroke.line(self.hue, &[(x, y), (x + 20.0, y)], 0))
+                @if stroke.has_markers() { (marker(self.hue, x + 10.0, y, &self.name, 0)) }
             } @else {
                 (block(self.hue.class(), (x + 8.0, y - 6.0), (12.0, 12.0), &self.name))
             }
@@ -143,9 +150,12 @@ pub(super) fn block(class: &str, (x, y): (f64, f64), (width, height): (f64, f64)
     }
 }
 
-pub(super) fn marker(hue: Hue, x: f64, y: f64, tooltip: &str) -> Markup {
+pub(super) fn marker(hue: Hue, x: f64, y: f64, tooltip: &str, covers: usize) -> Markup {
+    let (x, y) = (pixels(x), pixels(y));
+    let enlarged = (covers > 0)
+        .then(|| format!("translate({x} {y}) scale({}) translate({} {})", pixels(1.0 + 0.7 * covers as f64), -x, -y));
     html! {
-        path class={ "marker " (hue.class()) } d={ "M" (pixels(x)) " " (pixels(y)) (hue.marker()) } {
+        path class={ "marker " (hue.class()) } d={ "M" (x) " " (y) (hue.marker()) } transform=[enlarged] {
             title { (tooltip) }
         }
     }

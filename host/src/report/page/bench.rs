@@ -1,7 +1,7 @@
 //! The pictures of `bench`.
 
 use crate::measure::results::{Bandwidth, Bench, Roofline, Run, Variant};
-use crate::report::bench::{LADDER, ROOFLINE, SIZES, TILES, TRANSPOSES};
+use crate::report::bench::{BenchReport, LADDER, ROOFLINE, SIZES, TILES, TRANSPOSES};
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{self, Axis, Spacing, short};
 use crate::report::chart::bars::{self, Bar, Part};
@@ -9,14 +9,11 @@ use crate::report::chart::distinct;
 use crate::report::chart::plot::{Plot, Stroke};
 use crate::report::document::{Document, Report};
 
-const VARIANTS: [(Variant, &str, Hue); 3] = [
-    (Variant::Plain, "plain", Hue::Blue),
-    (Variant::RuntimeTile, "tile chosen at run time", Hue::Green),
-    (Variant::Scalar, "not vectorised", Hue::Orange),
-];
+const VARIANTS: [(Variant, &str); 3] =
+    [(Variant::Plain, ""), (Variant::RuntimeTile, ", tile chosen at run time"), (Variant::Scalar, ", not vectorised")];
 
-pub fn page(bench: &Bench) -> Document {
-    let mut page = bench.document();
+pub fn page(report @ BenchReport { bench, .. }: &BenchReport<'_>) -> Document {
+    let mut page = report.document();
     ladder(&mut page, bench);
     sizes(&mut page, bench);
     tiles(&mut page, bench);
@@ -36,15 +33,11 @@ fn size_axis() -> Axis {
 }
 
 fn at_focus(bench: &Bench) -> String {
-    format!("n = {}, f64, one core of {}", bench.focus, bench.machine.cpu)
+    format!("{}, {}, {}", bench.focus_shape.0, bench.precision.name(), bench.machine.cpu)
 }
 
 fn focused(bench: &Bench, variant: Variant) -> impl Iterator<Item = &Run> {
-    bench.runs.iter().filter(move |run| run.n == bench.focus && run.variant == variant)
-}
-
-fn share_of_peak(bench: &Bench, run: &Run) -> String {
-    format!("{:.0}%", 100.0 * run.gflops / bench.peak_gflops)
+    bench.runs.iter().filter(move |run| run.shape == bench.focus_shape && run.variant == variant)
 }
 
 fn ladder(page: &mut Document, bench: &Bench) {
@@ -55,7 +48,7 @@ fn ladder(page: &mut Document, bench: &Bench) {
     let rung = |run: &Run| Bar {
         label: run.kernel.into(),
         parts: vec![Part::plain(Hue::of_kernel(run.kernel), run.gflops)],
-        figure: format!("{} ({})", short(run.gflops), share_of_peak(bench, run)),
+        figure: format!("{} ({})", short(run.gflops), bench.share_of_peak(run)),
     };
     let rungs: Vec<Bar> = focused(bench, Variant::Plain).map(rung).collect();
     if !rungs.is_empty() {
@@ -64,13 +57,13 @@ fn ladder(page: &mut Document, bench: &Bench) {
 
     let mut variants = Vec::new();
     for kernel in focused(bench, Variant::Plain).map(|run| run.kernel) {
-        let bar = |(variant, name, hue)| {
+        let bar = |(variant, name)| {
             let run = focused(bench, variant).find(|run| run.kernel == kernel)?;
             let label = if variant == Variant::Plain { kernel } else { "" };
             Some(Bar {
                 label: label.into(),
-                parts: vec![Part::named(name, hue, run.gflops)],
-                figure: short(run.gflops),
+                parts: vec![Part::plain(Hue::of_kernel(kernel), run.gflops)],
+                figure: short(run.gflops) + name,
             })
         };
         let group: Vec<Bar> = VARIANTS.into_iter().filter_map(bar).collect();
@@ -87,11 +80,13 @@ fn sizes(page: &mut Document, bench: &Bench) {
     let section = page.section(SIZES);
     for kernel in distinct(bench.runs.iter().map(|run| run.kernel)) {
         let mut plot = Plot::new(size_axis(), speed_axis(Spacing::Linear)).small();
-        for (variant, name, hue) in [(Variant::Plain, "plain", Hue::Blue), (Variant::Padded, "padded", Hue::Orange)] {
+        for (variant, name, stroke) in
+            [(Variant::Plain, "plain", Stroke::Joined), (Variant::Padded, "padded", Stroke::Dashed)]
+        {
             let runs = bench.runs.iter().filter(|run| run.kernel == kernel && run.variant == variant);
-            plot.add(name, hue, Stroke::Joined, runs.map(|run| (run.n as f64, run.gflops)));
+            plot.add(name, Hue::of_kernel(kernel), stroke, runs.map(|run| (run.n as f64, run.gflops)));
         }
-        section.chart(&format!("sizes-{kernel}"), plot.draw().titled(kernel, "f64, one core"));
+        section.chart(&format!("sizes-{kernel}"), plot.draw().titled(kernel, bench.precision.name()));
     }
 }
 
@@ -121,7 +116,8 @@ fn transposes(page: &mut Document, bench: &Bench) {
             plot.add(kernel, Hue::of_kernel(kernel), Stroke::Joined, points);
         }
         if runs().next().is_some() {
-            section.chart(name, plot.draw().titled(title, format!("f64, one core of {}", bench.machine.cpu)));
+            section
+                .chart(name, plot.draw().titled(title, format!("{}, {}", bench.precision.name(), bench.machine.cpu)));
         }
     }
 }
@@ -178,7 +174,7 @@ impl<'a> Roofs<'a> {
         plot.horizontal(format!("peak {}", short(self.peak)), self.peak);
         plot.horizontal(format!("one chain {}", short(self.roofline.chain_gflops)), self.roofline.chain_gflops);
         plot.span(self.span);
-        plot.vertical("n/16", self.roofline.ideal_intensity);
+        plot.vertical("ideal", self.roofline.ideal_intensity);
         plot
     }
 

@@ -21,6 +21,7 @@ pub fn page(report @ HardwareReport { caches, runs, .. }: &HardwareReport<'_>) -
     add_traffic(page.section(TRAFFIC), &what, report);
     add_operands(page.section(OPERANDS), &what, report)?;
     let named: Vec<_> = runs.iter().map(|run| (run.kernel, &run.source.analysis)).collect();
+    causes::add_worst_lines(page.section(OPERANDS), &named);
     causes::add_classes(&mut page, &what, caches, &named);
     causes::add_sets(&mut page, &what, caches, &named);
 
@@ -38,7 +39,7 @@ fn add_traffic(section: &mut Section, what: &str, HardwareReport { caches, runs,
     for (depth, level, subtitle) in causes::each(what, caches) {
         let bar = |RunReport { source: run, .. }: &RunReport| {
             let level = &run.analysis.levels[depth];
-            let operands = run.analysis.regions.iter().zip(&level.regions).zip(Hue::ALL);
+            let operands = run.analysis.regions.iter().zip(&level.regions).zip(Hue::PARTS);
             let parts = operands.filter(|((region, _), _)| region.bytes > 0).map(|((region, counts), hue)| {
                 Part::named(&region.name, hue, (counts.bytes_in + counts.bytes_out) as f64)
             });
@@ -79,8 +80,12 @@ fn panels(run: &HardwareRun, asked: &Machine, depth: usize) -> Result<Vec<Panel>
     let arrays = run.workload.arrays(&asked.configs())?;
     let operands = arrays.iter().zip(&run.analysis.regions).zip(&level.regions);
     let panels = operands.filter(|((array, _), _)| !array.size.is_empty()).map(|((array, region), counts)| {
-        let line = |row, col| (region.address as usize + array.layout.offset(row, col) * word_bytes) >> line_shift;
-        maps::operand(&region.name, array.size, counts.misses, |row, col| *by_line.get(line(row, col)).unwrap_or(&0))
+        let address = |row, col| region.address as usize + array.layout.offset(row, col) * word_bytes;
+        let misses = |row, col| *by_line.get(address(row, col) >> line_shift).unwrap_or(&0);
+        let place = |row, col| {
+            format!("{:#x}, set {}", address(row, col), (address(row, col) >> line_shift) % level.config.sets())
+        };
+        maps::operand(&region.name, array.size, counts.misses, misses, place)
     });
     Ok(panels.collect())
 }

@@ -57,9 +57,9 @@ pub fn page(report: &LabReport<'_>) -> Result<Document, Error> {
 fn add_traffic(section: &mut Section, subtitle: &str, runs: &[RunReport<'_>]) {
     let bar = |&RunReport { kernel, counts, .. }: &RunReport<'_>| {
         let parts = vec![
-            Part::named("reads", Hue::Blue, counts.reads as f64),
-            Part::named("eviction writes", Hue::Orange, counts.eviction_writes as f64),
-            Part::named("flush writes", Hue::Green, counts.flush_writes as f64),
+            Part::named("reads", Hue::Slate, counts.reads as f64),
+            Part::named("eviction writes", Hue::Sand, counts.eviction_writes as f64),
+            Part::named("flush writes", Hue::Wine, counts.flush_writes as f64),
         ];
         Bar { label: kernel.into(), parts, figure: thousands(counts.transfers) }
     };
@@ -76,7 +76,9 @@ fn panels(run: &Recording<'_>) -> Vec<Panel> {
         let last = operand.addresses().max()?;
         let misses = (operand.span.addresses().start / line_words..=last / line_words).map(misses_of).sum();
         let line_misses = |row, col| misses_of(operand.address(row, col) / line_words);
-        Some(maps::operand(operand.name, operand.size, misses, line_misses))
+        Some(maps::operand(operand.name, operand.size, misses, line_misses, |row, col| {
+            format!("line {}", operand.address(row, col) / line_words)
+        }))
     };
     run.operands.iter().filter_map(panel).collect()
 }

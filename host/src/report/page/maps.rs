@@ -1,5 +1,6 @@
 //! Misses by place: in an operand, in a set, or in the address space. Large ones are binned.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use tilewright_core::matrix::Size;
@@ -7,13 +8,15 @@ use tilewright_core::matrix::Size;
 use crate::analysis::{LevelAnalysis, LineMisses};
 use crate::report::chart::Drawing;
 use crate::report::chart::axis::{self, Axis, Spacing};
-use crate::report::chart::heat::{self, Grid, Panel, Ramp};
+use crate::report::chart::heat::{self, Grid, Panel, Ramp, Tip};
 use crate::report::document::Section;
 use crate::table::thousands;
 
 const MOST_CELLS_A_SIDE: usize = 64;
 const MOST_SET_CELLS: usize = 128;
 const MOST_ADDRESS_ROWS: usize = 32;
+/// A tooltip for each cell of a large operand would make the page many times larger.
+const MOST_TIPS_A_SIDE: usize = 4;
 const LONGEST_UNWRAPPED_VECTOR: usize = 8;
 
 /// The shape in which an operand is drawn. It is the operand's own, except that a long vector is wrapped into rows.
@@ -32,7 +35,14 @@ fn bins(len: usize, most: usize) -> impl ExactSizeIterator<Item = Range<usize>> 
 }
 
 /// `line_misses` gives the misses of the line that holds an entry. A cell shows the mean over its entries.
-pub fn operand(name: &str, size: Size, misses: u64, line_misses: impl Fn(usize, usize) -> u64) -> Panel {
+/// `place` says where an entry is in memory.
+pub fn operand(
+    name: &str,
+    size: Size,
+    misses: u64,
+    line_misses: impl Fn(usize, usize) -> u64,
+    place: impl Fn(usize, usize) -> String,
+) -> Panel {
     let drawn = drawn_size(size);
     let mean = |rows: Range<usize>, cols: Range<usize>| {
         let cells = rows.flat_map(|row| cols.clone().map(move |col| (row, col)));
@@ -44,7 +54,32 @@ pub fn operand(name: &str, size: Size, misses: u64, line_misses: impl Fn(usize, 
     };
     let across = || bins(drawn.cols, MOST_CELLS_A_SIDE);
     let values = bins(drawn.rows, MOST_CELLS_A_SIDE).flat_map(|rows| across().map(move |cols| (rows.clone(), cols)));
-    let grid = Grid { cols: across().len(), values: values.map(|(rows, cols)| mean(rows, cols)).collect() };
+    let mut grid =
+        Grid { cols: across().len(), values: values.map(|(rows, cols)| mean(rows, cols)).collect(), tips: Vec::new() };
+    let [row_starts, col_starts] =
+        [drawn.rows, drawn.cols].map(|len| bins(len, MOST_CELLS_A_SIDE).map(|bin| bin.start).collect::<Vec<_>>());
+    for rows in bins(row_starts.len(), MOST_TIPS_A_SIDE) {
+        for cols in bins(grid.cols, MOST_TIPS_A_SIDE) {
+            let cells = rows.clone().flat_map(|row| cols.clone().map(move |col| (row, col)));
+            let value = |&(row, col): &(usize, usize)| grid.values[row * grid.cols + col];
+            let Some(worst) =
+                cells.rev().max_by(|left, right| value(left).total_cmp(&value(right))).filter(|it| value(it) > 0.0)
+            else {
+                continue;
+            };
+            let (row, col) = (row_starts[worst.0], col_starts[worst.1]);
+            let (row, col, index) = match row * drawn.cols + col {
+                _ if drawn == size => (row, col, format!("{row},{col}")),
+                entry => (0, entry, entry.to_string()),
+            };
+            let text = format!(
+                "worst here: {name}[{index}], {}\n{} misses a line",
+                place(row, col),
+                axis::short(value(&worst))
+            );
+            grid.tips.push(Tip { rows: rows.clone(), cols, text });
+        }
+    }
     let [least, most] =
         [grid.values.iter().copied().filter(|&value| value > 0.0).fold(grid.most(), f64::min), grid.most()]
             .map(axis::short);
@@ -68,15 +103,45 @@ pub fn add_operands(section: &mut Section, level: &str, subtitle: &str, kernels:
     }
 }
 
+/// The misses of one set of a cache.
+#[derive(Clone, Copy, Default)]
+pub struct SetMisses {
+    pub misses: u64,
+    /// The distinct lines that missed.
+    pub lines: u64,
+    pub worst: Option<LineMisses>,
+}
+
+pub fn by_set(sets: usize, lines: &[LineMisses]) -> Vec<SetMisses> {
+    let mut by_set = vec![SetMisses::default(); sets];
+    for &line in lines {
+        let set = &mut by_set[(line.line % sets as u64) as usize];
+        let worst = set.worst.filter(|worst| worst.misses >= line.misses).or(Some(line));
+        *set = SetMisses { misses: set.misses + line.misses, lines: set.lines + 1, worst };
+    }
+    by_set
+}
+
+/// The mean misses of a set, which is never zero.
+pub fn mean_misses(by_set: &[SetMisses]) -> f64 {
+    by_set.iter().map(|set| set.misses).sum::<u64>().max(1) as f64 / by_set.len() as f64
+}
+
 /// A row for each run of one cache.
-pub fn sets(sets: usize, runs: &[(&str, &[LineMisses])]) -> Drawing {
-    let row = |&(name, lines): &(&str, &[LineMisses])| {
-        let mut by_set = vec![0; sets];
-        lines.iter().for_each(|line| by_set[(line.line % sets as u64) as usize] += line.misses);
-        let mean = by_set.iter().sum::<u64>().max(1) as f64 / sets as f64;
-        let busiest = |bin: Range<usize>| by_set[bin].iter().max().map_or(0.0, |&misses| misses as f64 / mean);
-        let values: Vec<f64> = bins(sets, MOST_SET_CELLS).map(busiest).collect();
-        (name.to_owned(), Grid { cols: values.len(), values })
+pub fn sets(sets: usize, runs: &[(&str, Vec<SetMisses>)]) -> Drawing {
+    let row = |(name, by_set): &(&str, Vec<SetMisses>)| {
+        let (mean, mut grid) = (
+            mean_misses(by_set),
+            Grid { cols: bins(sets, MOST_SET_CELLS).len(), values: Vec::new(), tips: Vec::new() },
+        );
+        for (cell, set) in
+            bins(sets, MOST_SET_CELLS).filter_map(|bin| bin.min_by_key(|&set| Reverse(by_set[set].misses))).enumerate()
+        {
+            let text = format!("set {set}: {} misses", thousands(by_set[set].misses));
+            grid.values.push(by_set[set].misses as f64 / mean);
+            grid.tips.push(Tip { rows: 0..1, cols: cell..cell + 1, text });
+        }
+        (name.to_string(), grid)
     };
     let rows: Vec<_> = runs.iter().map(row).collect();
     let per_cell = sets.div_ceil(MOST_SET_CELLS);
@@ -96,7 +161,16 @@ pub fn addresses(level: &LevelAnalysis, lines: &[LineMisses]) -> Drawing {
         for line in block {
             values[((line.line - first) >> (shift - cols.ilog2())) as usize] += line.misses as f64;
         }
-        (format!("{:#x}", first * line_bytes), Grid { cols, values })
+        let tip = |(col, &misses): (usize, &f64)| {
+            let address = (first + ((col as u64) << (shift - cols.ilog2()))) * line_bytes;
+            (misses > 0.0).then(|| Tip {
+                rows: 0..1,
+                cols: col..col + 1,
+                text: format!("{address:#x}: {} misses", thousands(misses as u64)),
+            })
+        };
+        let tips = values.iter().enumerate().filter_map(tip).collect();
+        (format!("{:#x}", first * line_bytes), Grid { cols, values, tips })
     };
     let rows: Vec<_> = blocks(shift).map(row).collect();
     let row_bytes = 2_f64.powi(shift as i32) * line_bytes as f64;
@@ -114,14 +188,16 @@ mod tests {
 
     #[test]
     fn a_cell_is_the_mean_of_its_entries() {
-        let panel = operand("A", Size::new(128, 2), 0, |row, col| (10 * row + col) as u64);
+        let panel =
+            operand("A", Size::new(128, 2), 0, |row, col| (10 * row + col) as u64, |row, _| format!("row {row}"));
         assert_eq!((panel.grid.cols, panel.grid.values.len()), (2, 128));
         assert_eq!(panel.grid.values[..4], [5.0, 6.0, 25.0, 26.0]);
+        assert_eq!(panel.grid.tips[1].text, "worst here: A[30,1], row 30\n306 misses a line");
     }
 
     #[test]
     fn a_vector_is_wrapped_and_its_last_row_left_blank() {
-        let panel = operand("x", Size::new(1, 18), 0, |_, col| col as u64 + 1);
+        let panel = operand("x", Size::new(1, 18), 0, |_, col| col as u64 + 1, |_, _| String::new());
         assert_eq!(panel.grid.cols, 4);
         assert_eq!(panel.grid.values[14..], [15.0, 16.0, 17.0, 18.0, 0.0, 0.0]);
     }

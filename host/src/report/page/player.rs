@@ -1,10 +1,15 @@
 //! The player's markup. Its scripts fill it in.
 
+use std::io::Read;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::bufread::ZlibEncoder;
 use maud::{Markup, PreEscaped, html};
 use rayon::prelude::*;
 
 use super::recording::{Recording, Tape};
+use crate::report::chart::Hue;
 use crate::workload::job::Kernel;
 
 const STYLE: &str = include_str!("assets/player.css");
@@ -15,15 +20,16 @@ const SCRIPTS: [&str; 4] = [
     include_str!("assets/pane.js"),
     include_str!("assets/player.js"),
 ];
-const COMPRESSION_LEVEL: u8 = 6;
 
 /// An action of `player.js`, what its button says, and its key.
-const BUTTONS: [(&str, &str, &str); 7] = [
+const BUTTONS: [(&str, &str, &str); 9] = [
     ("start", "Start", "Home"),
     ("previousTile", "« Tile", "Shift+ArrowLeft"),
+    ("previousMiss", "‹ Miss", "Shift+M"),
     ("previous", "‹ Access", "ArrowLeft"),
     ("toggle", "Play", "Space"),
     ("next", "Access ›", "ArrowRight"),
+    ("nextMiss", "Miss ›", "M"),
     ("nextTile", "Tile »", "Shift+ArrowRight"),
     ("end", "End", "End"),
 ];
@@ -60,8 +66,9 @@ pub fn player(runs: &[Recording<'_>]) -> Markup {
 
 /// JSON, deflated, in base 64.
 fn packed(tape: &Tape) -> String {
-    let json = serde_json::to_vec(tape).expect("a tape is plain data");
-    BASE64_STANDARD.encode(miniz_oxide::deflate::compress_to_vec_zlib(&json, COMPRESSION_LEVEL))
+    let (json, mut deflated) = (serde_json::to_vec(tape).expect("a tape is plain data"), Vec::new());
+    ZlibEncoder::new(&json[..], Compression::default()).read_to_end(&mut deflated).expect("a slice can be read");
+    BASE64_STANDARD.encode(deflated)
 }
 
 fn controls() -> Markup {
@@ -69,9 +76,9 @@ fn controls() -> Markup {
         div.controls.card {
             div.buttons {
                 @for (action, label, key) in BUTTONS {
-                    button type="button" data-action=(action) aria-keyshortcuts=(key) title=(key) { (label) }
+                    button type="button" data-action=(action) aria-label=[spoken(action)] aria-keyshortcuts=(key) title=(key) { (label) }
                 }
-                label { "Speed " select #speed {} " accesses a second" }
+                label { "Speed " select #speed {} span { " accesses a second" } }
                 output #clock aria-live="off" {}
             }
             div.timeline {
@@ -81,10 +88,19 @@ fn controls() -> Markup {
             }
             p.keys {
                 kbd { "←" } " " kbd { "→" } " an access · with " kbd { "Shift" } " a tile · "
-                kbd { "M" } " the next miss · " kbd { "Space" } " play · " kbd { "+" } " " kbd { "−" } " speed · "
+                kbd { "M" } " the next miss, and with " kbd { "Shift" } " the previous · " kbd { "Space" } " play · " kbd { "+" } " " kbd { "−" } " speed · "
                 kbd { "Home" } " " kbd { "End" }
             }
         }
+    }
+}
+
+/// The arrows on two buttons say nothing to a screen reader.
+fn spoken(action: &str) -> Option<&'static str> {
+    match action {
+        "previousMiss" => Some("Previous miss"),
+        "nextMiss" => Some("Next miss"),
+        _ => None,
     }
 }
 
@@ -94,7 +110,7 @@ fn pane(runs: &[Recording<'_>], chosen: usize) -> Markup {
             div.heading {
                 select aria-label="Kernel" autocomplete="off" {
                     @for (index, run) in runs.iter().enumerate() {
-                        option selected[index == chosen] {
+                        option value=(run.kernel.name()) data-hue=(Hue::of_kernel(run.kernel.name()).class()) selected[index == chosen] {
                             (run.kernel.name())
                             @if let Some(tile) = run.job.job.tile_text() { " (" (tile) ")" }
                         }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{causes, curves, maps};
+use super::{causes, curves, maps, studies};
 use crate::report::chart::Hue;
 use crate::report::chart::axis::{Axis, Spacing, short};
 use crate::report::chart::bars::{self, Bar, Part};
@@ -10,7 +10,6 @@ use crate::report::document::{Document, Report, Section, Topic};
 use crate::report::replay::{REGIONS, ReplayReport};
 use crate::table::percent;
 
-const MOST_REGION_BARS: usize = 20;
 const ADDRESSES: Topic = Topic {
     heading: "Misses by address",
     lead: "Each row is an aligned block of memory. Blocks with no miss are left out, so rows need not be neighbours.",
@@ -20,6 +19,7 @@ pub fn page(replay @ ReplayReport { name, caches, analysis, .. }: &ReplayReport<
     // A chart has no room for the folders in the trace's path.
     let (mut page, what) = (replay.document(), name.rsplit(std::path::is_separator).next().unwrap_or(name));
     add_addresses(page.section(ADDRESSES), what, replay);
+    causes::add_worst_lines(page.section(ADDRESSES), &[("trace", analysis)]);
     if !analysis.regions.is_empty() {
         add_regions(page.section(REGIONS), what, replay);
     }
@@ -30,6 +30,9 @@ pub fn page(replay @ ReplayReport { name, caches, analysis, .. }: &ReplayReport<
 }
 
 fn add_addresses(section: &mut Section, what: &str, replay: &ReplayReport<'_>) {
+    if replay.analysis.levels[0].line_misses.is_none() {
+        section.note(studies::NO_MAPS);
+    }
     for (depth, name, subtitle) in causes::each(what, replay.caches) {
         let level = &replay.analysis.levels[depth];
         if let Some(lines) = level.line_misses.as_deref().filter(|lines| !lines.is_empty()) {
@@ -44,7 +47,7 @@ fn add_regions(section: &mut Section, what: &str, ReplayReport { caches, analysi
         let level = &analysis.levels[depth];
         let mut regions: Vec<_> = analysis.named_regions(level).collect();
         regions.sort_by_key(|(_, counts)| Reverse(counts.misses));
-        let bars = regions.iter().take(MOST_REGION_BARS).map(|&(region, counts)| Bar {
+        let bars = regions.iter().take(causes::MOST_REGION_BARS).map(|&(region, counts)| Bar {
             label: region.into(),
             parts: vec![Part::plain(Hue::Blue, counts.misses as f64)],
             figure: percent(counts.misses, level.counts.misses),

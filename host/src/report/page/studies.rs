@@ -16,7 +16,7 @@ const MOST_ELEMENTS: u64 = 1 << 26;
 
 const ALL: [Study; 3] = [Study::LineMisses, Study::Classes, Study::MissCurve];
 
-pub const NO_MAPS: &str = "Left out: the operands are too large to count the misses of every line.";
+pub const NO_MAPS: &str = "Left out: the data is too large to count the misses of every line.";
 pub const NO_CLASSES: &str = "Left out, since it could make this run several times slower. --classify adds it.";
 pub const NO_CURVE: &str = "Left out, since it could make this run several times slower. --reuse adds it.";
 
@@ -40,15 +40,18 @@ pub fn for_workloads<'a>(
     Ok(studies)
 }
 
-/// Chooses the studies for a trace. `bytes` is `None` for a stream, whose length is unknown.
-pub fn for_trace(bytes: Option<u64>) -> &'static [Study] {
-    if bytes.is_some_and(|bytes| bytes <= MOST_TRACE_BYTES) { &ALL } else { &ALL[..1] }
+/// The studies to try on a trace. Each is dropped if the trace turns out to touch too many lines for it.
+pub fn for_trace(file_bytes: Option<u64>) -> &'static [Study] {
+    if file_bytes.is_some_and(|bytes| bytes > MOST_TRACE_BYTES) { &ALL[..1] } else { &ALL }
 }
 
 /// Drops what only the page wanted, so that it isn't printed.
 pub fn keep_only(asked: &[Study], analysis: &mut Analysis) {
     analysis.miss_curve.take_if(|_| !asked.contains(&Study::MissCurve));
     for level in &mut analysis.levels {
-        level.classes.take_if(|_| !asked.contains(&Study::Classes));
+        let of_regions = level.regions.iter_mut().chain([&mut level.elsewhere]).map(|region| &mut region.classes);
+        of_regions
+            .chain([&mut level.classes])
+            .for_each(|classes| _ = classes.take_if(|_| !asked.contains(&Study::Classes)));
     }
 }

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::iter;
 
-use super::number::is_number;
+use super::number::{is_missing, is_number};
 
 /// What spreadsheets, R and pandas put where a value is missing. These begin no comment and name no column.
 const SPREADSHEET_ERRORS: [&str; 9] =
     ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"];
-const NOT_NAMES: [&str; 6] = ["NA", "N/A", "null", "None", "true", "false"];
+const NOT_NAMES: [&str; 4] = ["NA", "N/A", "null", "None"];
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
@@ -16,8 +16,8 @@ pub struct Line<'a> {
     pub text: &'a str,
 }
 
-/// The lines that are not blank, bare separators or comments. They end with LF, CRLF or CR.
-pub fn content_lines(text: &str) -> impl Iterator<Item = Line<'_>> {
+/// Every line. They end with LF, CRLF or CR.
+pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     let mut rest = text;
     let lines = iter::from_fn(move || {
         let end = memchr::memchr2(b'\n', b'\r', rest.as_bytes()).or((!rest.is_empty()).then_some(rest.len()))?;
@@ -25,14 +25,32 @@ pub fn content_lines(text: &str) -> impl Iterator<Item = Line<'_>> {
         rest = ending.strip_prefix("\r\n").or(ending.get(1..)).unwrap_or_default();
         Some(line)
     });
-    (1..).zip(lines).map(|(number, text)| Line { number, text }).filter(|line| has_content(line.text))
+    (1..).zip(lines).map(|(number, text)| Line { number, text })
 }
 
-fn has_content(line: &str) -> bool {
-    let is_blank = line.chars().all(|c| c.is_whitespace() || ",;|\"\x1a".contains(c));
+/// The lines that are not blank, bare separators or comments.
+pub fn content_lines(text: &str) -> impl Iterator<Item = Line<'_>> {
+    lines(text).filter(|line| has_content(line.text))
+}
+
+pub fn has_content(line: &str) -> bool {
+    !is_blank(line) && !is_comment(line)
+}
+
+pub fn is_blank(line: &str) -> bool {
+    line.chars().all(|c| c.is_whitespace() || ",;|\"\x1a".contains(c))
+}
+
+pub fn is_comment(line: &str) -> bool {
     let line = line.trim_start();
-    let is_comment = line.starts_with(['#', '%']) && !SPREADSHEET_ERRORS.iter().any(|error| line.starts_with(error));
-    !is_blank && !is_comment
+    line.starts_with(['#', '%']) && !SPREADSHEET_ERRORS.iter().any(|error| line.starts_with(error))
+}
+
+/// Whether a cell could name a row or a column.
+pub fn is_word(cell: &str) -> bool {
+    cell.trim_start_matches(['(', '[']).starts_with(char::is_alphabetic)
+        && !NOT_NAMES.iter().any(|word| cell.eq_ignore_ascii_case(word))
+        && !is_number(cell)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +79,7 @@ impl Separator {
             .unwrap_or(Self::Blanks)
     }
 
-    fn candidates(line: &str) -> impl Iterator<Item = Self> {
+    pub fn candidates(line: &str) -> impl Iterator<Item = Self> {
         // A tab at either end of a line may be mere padding.
         let splits =
             move |separator: &Self| *separator == Self::Blanks || separator.cells(line.trim()).nth(1).is_some();
@@ -74,15 +92,17 @@ impl Separator {
 
     /// Whether `line` is a title or column names: words, and no cell that is or should be a number.
     pub fn is_heading(self, line: &str) -> bool {
-        let is_word = |cell: &str| {
-            cell.trim_start_matches(['(', '[']).starts_with(char::is_alphabetic)
-                && !NOT_NAMES.iter().any(|word| cell.eq_ignore_ascii_case(word))
-        };
-        self.count_numbers(line) == 0 && self.cells(line).any(is_word)
+        // NA may name a column beside others, as it does North America.
+        self.cells(line).all(|cell| is_missing(cell) || !is_number(cell)) && self.cells(line).any(is_word)
     }
 
     /// The cells of `line`, without padding or quotes.
     pub fn cells(self, line: &str) -> impl Iterator<Item = &str> {
+        self.raw_cells(line).map(unwrap_cell)
+    }
+
+    /// The cells of `line` as they are written. Quotes and the brackets of a complex number keep a cell together.
+    pub fn raw_cells(self, line: &str) -> impl Iterator<Item = &str> {
         let (one, other) = match self {
             Self::Semicolon => (b';', b';'),
             Self::Tab => (b'\t', b'\t'),
@@ -93,15 +113,18 @@ impl Separator {
         let mut rest = Some(line);
         let cells = iter::from_fn(move || {
             let text = rest?;
-            let mut quoted = false;
+            let (mut is_quoted, mut is_bracketed) = (false, false);
             let end = text.bytes().position(|byte| {
-                quoted ^= byte == b'"';
-                (byte == one || byte == other) && !quoted
+                if byte <= b')' {
+                    is_quoted ^= byte == b'"';
+                    is_bracketed = byte == b'(' && !is_quoted || is_bracketed && byte != b')';
+                }
+                (byte == one || byte == other) && !is_quoted && !is_bracketed
             });
             rest = end.map(|end| &text[end + 1..]);
             Some(&text[..end.unwrap_or(text.len())])
         });
-        cells.filter(move |cell| self != Self::Blanks || !cell.is_empty()).map(unwrap_cell)
+        cells.filter(move |cell| self != Self::Blanks || !cell.is_empty())
     }
 }
 

@@ -1,61 +1,122 @@
-//! Delimited text, as NumPy, Excel and MATLAB save it and as people type it.
+//! Matrices as text: Matrix Market, and tables as programs save them and as people type them.
 
+mod declared;
+mod labels;
 mod layout;
+mod market;
 mod number;
 mod numbers;
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use encoding_rs::UTF_8;
 
 use super::entries::AsText;
-use super::limits::MAX_TEXT_BYTES;
-use super::{Error, Matrix, Order, Shape, with_entries};
+use super::error::CellProblem;
+use super::{Error, Matrix, Order, Reading, Shape, Warning, with_entries};
 use crate::files::excerpt;
+use crate::system::progress::{self, Length};
+use labels::Labelled;
 use layout::{Line, Separator};
 use numbers::{Cell, Numbers};
 
-/// Reads the file that starts with `head`.
-pub fn read(head: Vec<u8>, rest: impl Read, file_bytes: Option<u64>) -> Result<Matrix, Error> {
-    if UTF_8.decode(&head).0.contains('\0') {
-        return Err(Error::Binary);
+pub fn read(bytes: &[u8]) -> Result<Reading, Error> {
+    let text = &*UTF_8.decode(bytes).0;
+    progress::begin("parsing", Length::Units(text.len() as u64));
+    if let Some(banner) = market::banner_line(text) {
+        return Ok(market::parse(text, banner)?.into());
     }
-    if file_bytes.is_some_and(|bytes| bytes > MAX_TEXT_BYTES) {
-        return Err(Error::TextTooLong);
-    }
-    let mut bytes = head;
-    rest.take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_TEXT_BYTES {
-        return Err(Error::TextTooLong);
-    }
-    parse(&UTF_8.decode(&bytes).0)
+    declared::check_octave(text)?;
+    let mut warnings = Vec::new();
+    let table = match labels::find(text, &mut warnings)? {
+        Some(Labelled { first, separator, named_columns }) => {
+            Table { first, separator, left: Left::Labels { named_columns } }
+        }
+        None => {
+            let (first, separator) = first_row(text)?;
+            let margin = separator.cells(first.text).take_while(|cell| cell.is_empty()).count();
+            Table { first, separator, left: Left::Margin(margin) }
+        }
+    };
+    let matrix = table.parse(text, &mut warnings)?;
+    declared::check(text, table.first, &matrix, &mut warnings)?;
+    Ok(Reading { matrix, warnings })
 }
 
-fn parse(text: &str) -> Result<Matrix, Error> {
-    let (first, separator) = first_row(text)?;
-    // A spreadsheet's table need not start in its first column.
-    let margin = separator.cells(first.text).take_while(|cell| cell.is_empty()).count();
-    let mut numbers = Numbers::new(separator);
-    let (mut rows, mut cols) = (0, None);
-    for line in layout::content_lines(text).skip_while(|line| line.number < first.number) {
+/// Where the numbers are in a text.
+struct Table<'a> {
+    first: Line<'a>,
+    separator: Separator,
+    left: Left,
+}
+
+/// What comes before the numbers of each row.
+#[derive(Clone, Copy)]
+enum Left {
+    /// This many empty cells, since a spreadsheet's table need not start in its first column.
+    Margin(usize),
+    Labels {
+        named_columns: Option<usize>,
+    },
+}
+
+impl<'a> Table<'a> {
+    fn parse(&self, text: &'a str, warnings: &mut Vec<Warning>) -> Result<Matrix, Error> {
+        let (mut numbers, first_line) = (Numbers::new(self.separator), self.first.number);
+        let (mut rows, mut cols) =
+            (0, if let Left::Labels { named_columns } = self.left { named_columns } else { None });
+        // Empty rows count only once a row of numbers has followed them.
+        let (mut first_empty, mut empty_so_far, mut empty_between) = (None, 0, 0);
+        for line in layout::lines(text).skip(first_line - 1) {
+            progress::advance(line.text.len() as u64 + 1);
+            if layout::has_content(line.text) {
+                let found = self.parse_row(line, &mut numbers)?;
+                let expected = *cols.get_or_insert(found);
+                if found != expected {
+                    return Err(Error::Ragged { line: line.number, found, first_line, expected });
+                }
+                (rows, empty_between) = (rows + 1, empty_so_far);
+            } else if layout::is_blank(line.text)
+                && (self.separator.cells(line.text).nth(1).is_some() || line.text == "\"\"")
+            {
+                first_empty.get_or_insert(line.number);
+                empty_so_far += 1;
+            }
+        }
+        if let Some(Cell { line, col, text }) = numbers.first_missing {
+            if matches!(self.left, Left::Margin(_)) && self.separator.cells(self.first.text).all(number::is_missing) {
+                return Err(Cell { line, col, text }.error(CellProblem::OnlyMissing));
+            }
+            warnings.push(Warning::Missing { line, col });
+        }
+        warnings.extend(
+            first_empty.filter(|_| empty_between > 0).map(|line| Warning::EmptyRow { line, count: empty_between }),
+        );
+        let shape = Shape::new(&[rows, cols.unwrap_or(0) as u64])?;
+        Ok(Matrix { shape, order: Order::RowMajor, entries: numbers.finish()? })
+    }
+
+    /// Returns the number of values in the row.
+    #[inline]
+    fn parse_row(&self, line: Line<'a>, numbers: &mut Numbers<'a>) -> Result<usize, Error> {
+        let (labels, start, named_end) = match self.left {
+            Left::Margin(margin) => (0, margin, 0),
+            Left::Labels { named_columns } => (1, 1, named_columns.map_or(0, |named| named + 1)),
+        };
         let mut found = 0;
-        for (index, text) in separator.cells(line.text).enumerate().filter(|(_, text)| !text.is_empty()) {
-            if index < margin {
-                return Err(Error::EmptyCell { line: first.number, col: index + 1 });
-            } else if index > margin + found {
-                return Err(Error::EmptyCell { line: line.number, col: margin + found + 1 });
+        for (index, text) in self.separator.cells(line.text).enumerate() {
+            if index < labels || (text.is_empty() && index >= named_end) {
+                continue;
+            } else if index < start {
+                return Err(Error::EmptyCell { line: self.first.number, col: index + 1 });
+            } else if index > start + found {
+                return Err(Error::EmptyCell { line: line.number, col: start + found + 1 });
             }
             numbers.push(Cell { line: line.number, col: index + 1, text })?;
             found += 1;
         }
-        let expected = *cols.get_or_insert(found);
-        if found != expected {
-            return Err(Error::Ragged { line: line.number, found, first_line: first.number, expected });
-        }
-        rows += 1;
+        Ok(found)
     }
-    let shape = Shape::new(&[rows, cols.unwrap_or(0) as u64])?;
-    Ok(Matrix { shape, order: Order::RowMajor, entries: numbers.finish()? })
 }
 
 /// The first line below any titles and column names, and the separator that it uses.
@@ -79,11 +140,15 @@ fn first_row(text: &str) -> Result<(Line<'_>, Separator), Error> {
 fn check_header(header: Line, row: Line, separator: Separator) -> Result<(), Error> {
     let filled = |line: Line| separator.cells(line.text).map(|cell| !cell.is_empty()).collect::<Vec<_>>();
     let (named, valued) = (filled(header), filled(row));
-    // This is how pandas and R save an index, which is no part of the matrix.
-    if !named[0] && valued[0] && named[1..] == valued[1..] {
+    let is_title = named.iter().filter(|&&is_named| is_named).count() == 1;
+    // This is how pandas saves an index of several levels, and a spreadsheet an index after a margin.
+    let (first_name, first_value) = (named.iter().position(|&it| it), valued.iter().position(|&it| it));
+    if first_name > first_value
+        && named.len() == valued.len()
+        && first_name.is_some_and(|first| named[first..] == valued[first..])
+    {
         return Err(Error::RowLabels { line: header.number });
     }
-    let is_title = named.iter().filter(|&&is_named| is_named).count() == 1;
     match named.iter().zip(&valued).position(|(&is_named, &has_value)| is_named && !has_value) {
         Some(index) if !is_title => Err(Error::EmptyCell { line: row.number, col: index + 1 }),
         _ => Ok(()),
@@ -103,6 +168,9 @@ fn first_bad_row(text: &str) -> Result<(Line<'_>, Separator), Error> {
 pub fn write(matrix: &Matrix, out: &mut impl Write, separator: u8) -> io::Result<()> {
     let cols = matrix.cols();
     with_entries!(&matrix.entries, values => matrix.cells().try_for_each(|(_, col, offset)| {
+        if col == 0 {
+            progress::advance(cols as u64);
+        }
         values[offset].write(out)?;
         out.write_all(&[if col + 1 == cols { b'\n' } else { separator }])
     }))

@@ -1,10 +1,12 @@
 //! Collects the cells of a file: as integers while every cell is one, and as floats from then on.
 
+use num_complex::Complex64;
+
 use super::layout::Separator;
 use super::number::{Number, may_be_grouped, parse};
 use crate::files::excerpt;
 use crate::files::matrix::error::CellProblem;
-use crate::files::matrix::memory::push;
+use crate::files::matrix::memory::{push, reserve};
 use crate::files::matrix::{Entries, Error, is_exact_as_float};
 
 #[derive(Clone, Copy)]
@@ -16,7 +18,7 @@ pub struct Cell<'a> {
 
 impl Cell<'_> {
     #[cold]
-    fn error(self, problem: CellProblem) -> Error {
+    pub fn error(self, problem: CellProblem) -> Error {
         Error::Cell { line: self.line, col: self.col, text: excerpt(self.text), problem }
     }
 }
@@ -27,6 +29,9 @@ pub struct Numbers<'a> {
     /// Emptied into `floats` when the first float comes.
     integers: Vec<i64>,
     floats: Vec<f64>,
+    /// The imaginary parts of `floats`, up to the last complex number.
+    imaginary: Vec<f64>,
+    pub first_missing: Option<Cell<'a>>,
     first_without_exact_float: Option<Cell<'a>>,
     first_with_comma: Option<Cell<'a>>,
     comma_is_decimal: bool,
@@ -39,9 +44,20 @@ impl<'a> Numbers<'a> {
         Self { comma_is_decimal: separator == Separator::Semicolon, ..Self::default() }
     }
 
+    /// An empty cell counts as a missing value.
     #[inline]
     pub fn push(&mut self, cell: Cell<'a>) -> Result<(), Error> {
-        let float = match parse(cell.text).map_err(|problem| cell.error(problem))? {
+        let number = if cell.text.is_empty() { Ok(Number::Missing) } else { parse(cell.text) };
+        let float = match number.map_err(|problem| cell.error(problem))? {
+            Number::Missing => {
+                self.first_missing.get_or_insert(cell);
+                f64::NAN
+            }
+            Number::Complex(complex) => {
+                self.imaginary.resize(self.integers.len() + self.floats.len(), 0.0);
+                push(&mut self.imaginary, complex.im)?;
+                complex.re
+            }
             Number::Integer(integer) => {
                 if !is_exact_as_float(integer) {
                     self.first_without_exact_float.get_or_insert(cell);
@@ -73,7 +89,13 @@ impl<'a> Numbers<'a> {
             (Some(cell), _) if self.has_point => Err(cell.error(CellProblem::MixedMarks)),
             (Some(cell), _) if !self.comma_is_decimal => Err(cell.error(CellProblem::AmbiguousComma)),
             (_, Some(cell)) => Err(cell.error(CellProblem::Rounded)),
-            _ => Ok(Entries::F64(self.floats)),
+            _ if self.imaginary.is_empty() => Ok(Entries::F64(self.floats)),
+            _ => {
+                let (mut values, imaginary) =
+                    (reserve(self.floats.len())?, self.imaginary.into_iter().chain(std::iter::repeat(0.0)));
+                values.extend(self.floats.into_iter().zip(imaginary).map(|(re, im)| Complex64::new(re, im)));
+                Ok(Entries::C64(values))
+            }
         }
     }
 }

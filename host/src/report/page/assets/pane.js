@@ -14,6 +14,8 @@ class Pane {
 
   load(tape) {
     this.tape = tape;
+    this.hue = this.choice.selectedOptions[0].dataset.hue;
+    this.part("heading").className = `heading ${this.hue}`;
     this.matrices = tape.operands.map((operand) => new MatrixView(tape, operand));
     this.part("matrices").replaceChildren(...this.matrices.map((matrix) => matrix.element));
     this.frames = Array.from({ length: tape.frames }, () => {
@@ -22,7 +24,7 @@ class Pane {
       return frame;
     });
     this.part("frames").replaceChildren(...this.frames);
-    this.counters = Object.keys(tape.flushed.counters).map((name) => [name, element("dd")]);
+    this.counters = Object.keys(tape.cacheAt(0).counters).map((name) => [name, element("dd")]);
     const entries = this.counters.map(([name, figure]) => {
       const entry = element("div", "", name);
       entry.append(element("dt", name.replace("_", " ")), figure);
@@ -51,9 +53,13 @@ class Pane {
       const [line, dirty] = lines[index] ?? [];
       const isFree = line === undefined, [operand, number] = frame.children;
       frame.className = isFree ? "absent" : `${dirty ? "dirty" : "clean"} ${line === access?.line ? "newest" : ""}`;
-      operand.textContent = isFree ? "" : this.tape.operandAt(line * this.tape.lineWords).name;
+      operand.textContent = isFree ? "" : this.ownerOf(line);
       number.textContent = isFree ? "" : `${line}${dirty ? "*" : ""}`;
     });
+  }
+
+  ownerOf(line) {
+    return this.tape.operandAt(line * this.tape.lineWords).name;
   }
 
   tileText(tile) {
@@ -70,11 +76,13 @@ class Pane {
     const entry = addresses.indexOf(access.address);
     const index = rows === 1 ? entry : `${Math.floor(entry / cols)},${entry % cols}`;
     const outcome = access.miss ? "miss" : "hit";
-    const eviction = access.victim === undefined ? "" : `, evicts ${access.victim}`;
+    const eviction = access.victim === undefined
+      ? ""
+      : `, evicts line ${access.victim} of ${this.ownerOf(access.victim)}, the least recently used`;
     return [
       `${access.store ? "store" : "load"} ${name}[${index}], line ${access.line}: `,
       element("b", outcome, outcome),
-      `${eviction}${access.writeBack ? " and writes it back" : ""}`,
+      `${eviction}${access.writeBack ? ", and writes it back" : ""}`,
     ];
   }
 }

@@ -10,11 +10,17 @@ const KEYS = {
   Home: "start", End: "end", ArrowLeft: "previous", ArrowRight: "next", " ": "toggle",
   m: "nextMiss", M: "nextMiss", "+": "faster", "=": "faster", "-": "slower",
 };
-const SHIFTED_KEYS = { ArrowLeft: "previousTile", ArrowRight: "nextTile" };
+const SHIFTED_KEYS = { ArrowLeft: "previousTile", ArrowRight: "nextTile", M: "previousMiss", m: "previousMiss" };
+/** A finger must move sideways this many pixels before it scrubs, so that a swipe up or down only scrolls. */
+const SCRUB_THRESHOLD = 8;
+/** Safari refuses more than a hundred changes of address in ten seconds. */
+const ADDRESS_INTERVAL_MS = 150;
 
 class Player {
-  /** A link that ends in `#at=87` opens at that access. */
-  position = Number(location.hash.match(/^#at=(\d+)$/)?.[1] ?? 0);
+  position = 0;
+  /** Whether the focus got where it is by Tab. Space then presses the focused control, and otherwise it plays. */
+  isTabbing = false;
+  addressTimer = null;
   /** The pending animation frame, while it plays. */
   frame = null;
   unpacked = [];
@@ -27,8 +33,9 @@ class Player {
     next: () => this.jump(this.position + 1),
     previousTile: () => this.jump(Math.max(...this.tapes.map((tape) => tape.tileEndBefore(this.position)))),
     nextTile: () => this.jump(Math.min(...this.tapes.map((tape) => tape.tileEndAfter(this.position)))),
+    previousMiss: () => this.jump(Math.max(...this.tapes.map((tape) => tape.missBefore(this.position)))),
     nextMiss: () => this.jump(Math.min(...this.tapes.map((tape) => tape.missAfter(this.position)))),
-    toggle: () => (this.frame === null ? this.play() : this.pause()),
+    toggle: () => (this.frame === null ? this.play() : this.jump(this.position)),
     faster: () => (this.speed.selectedIndex = Math.min(this.speed.selectedIndex + 1, SPEEDS.length - 1)),
     slower: () => (this.speed.selectedIndex = Math.max(this.speed.selectedIndex - 1, 0)),
   };
@@ -51,17 +58,87 @@ class Player {
   }
 
   async start() {
-    await this.loadPanes();
+    await this.followAddress();
     this.speed.append(...SPEEDS.map((speed) => new Option(count(speed), speed)));
     this.speed.value = SPEEDS.find((speed) => speed * SECONDS_FOR_A_RUN >= this.end) ?? SPEEDS.at(-1);
     for (const button of this.stage.querySelectorAll("[data-action]")) {
       button.addEventListener("click", this.actions[button.dataset.action]);
     }
-    for (const pane of this.panes) pane.choice.addEventListener("change", () => this.loadPanes());
+    for (const pane of this.panes) pane.choice.addEventListener("change", () => this.chooseKernels());
     this.slider.addEventListener("input", () => this.jump(this.slider.valueAsNumber));
+    this.slider.addEventListener("change", () => this.writeAddress());
+    this.slider.parentElement.addEventListener("pointerdown", (event) => this.scrub(event));
+    document.addEventListener("pointerdown", () => (this.isTabbing = false));
     document.addEventListener("keydown", (event) => this.press(event));
+    // Firefox presses a focused button when Space is released.
+    document.addEventListener("keyup", (event) => event.key === " " && !this.isTabbing && event.preventDefault());
+    addEventListener("hashchange", () => this.followAddress());
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
     addEventListener("resize", () => this.redraw());
+  }
+
+  /** An address that ends in `#at=87&kernels=untiled,tiled` shows those kernels at that access. */
+  async followAddress() {
+    clearTimeout(this.addressTimer);
+    this.addressTimer = null;
+    const state = new URLSearchParams(location.hash.slice(1));
+    // A link to a section has already scrolled there, and must not lose the player's place.
+    const isSection = location.hash.length > 1 && !state.has("at") && !state.has("kernels");
+    if (isSection && this.loading) return this.writeAddress();
+    const kernels = state.get("kernels")?.split(",") ?? [];
+    this.panes.forEach(({ choice }, index) => {
+      const options = [...choice.options];
+      const named = options.find((option) => option.value === kernels[index]);
+      (named ?? options.find((option) => option.defaultSelected)).selected = true;
+    });
+    this.pause();
+    this.position = Math.floor(Number(state.get("at"))) || 0;
+    await this.loadPanes();
+  }
+
+  writeAddress() {
+    const kernels = this.panes.map((pane) => pane.choice.value).join(",");
+    history.replaceState(null, "", `#at=${this.position}&kernels=${kernels}`);
+  }
+
+  /** Writes the address now, and once more after a burst of changes. */
+  keepAddress() {
+    if (this.addressTimer !== null) return;
+    this.writeAddress();
+    const written = this.position;
+    this.addressTimer = setTimeout(() => {
+      this.addressTimer = null;
+      if (this.position !== written) this.keepAddress();
+    }, ADDRESS_INTERVAL_MS);
+  }
+
+  async chooseKernels() {
+    this.writeAddress();
+    await this.loadPanes();
+  }
+
+  /** On a touch screen the slider takes no touches, since it would jump to a finger that only means to scroll. */
+  scrub(down) {
+    if (down.target === this.slider) return;
+    const timeline = this.slider.parentElement, ended = new AbortController();
+    let isScrubbing = down.pointerType !== "touch";
+    const follow = ({ clientX }) => {
+      const { left, width } = this.stage.querySelector("#curves").getBoundingClientRect();
+      this.jump(Math.round(((clientX - left) / width) * this.end));
+    };
+    const on = (name, handler) => timeline.addEventListener(name, handler, { signal: ended.signal });
+    on("pointermove", (move) => {
+      const [across, along] = [Math.abs(move.clientX - down.clientX), Math.abs(move.clientY - down.clientY)];
+      isScrubbing ||= across > Math.max(SCRUB_THRESHOLD, along);
+      if (isScrubbing) follow(move);
+    });
+    on("pointerup", (up) => {
+      if (isScrubbing || Math.abs(up.clientY - down.clientY) < SCRUB_THRESHOLD) follow(up);
+      this.writeAddress();
+      ended.abort();
+    });
+    on("pointercancel", () => ended.abort());
+    timeline.setPointerCapture(down.pointerId);
   }
 
   /** Unpacks a run when it is first shown. */
@@ -88,9 +165,10 @@ class Player {
     const most = Math.max(1, ...this.tapes.map((tape) => tape.flushed.counters.transfers));
     const timeline = this.stage.querySelector("#curves");
     this.stage.querySelector("#scale").textContent = `Lines moved so far, from 0 to ${count(most)}`;
-    const lines = this.tapes.map((tape) => {
+    const lines = this.panes.map(({ tape, hue }) => {
       const point = (at) => [(1000 * at) / this.end, 100 - (100 * tape.cacheAt(at).counters.transfers) / most];
       const line = document.createElementNS(timeline.namespaceURI, "polyline");
+      line.setAttribute("class", hue);
       line.setAttribute("points", positions.map(point).join(" "));
       return line;
     });
@@ -98,10 +176,13 @@ class Player {
   }
 
   press(event) {
+    this.isTabbing ||= event.key === "Tab";
     const action = (event.shiftKey && SHIFTED_KEYS[event.key]) || KEYS[event.key];
     const { top, bottom } = this.stage.getBoundingClientRect();
     const inView = bottom > 0 && top < innerHeight;
-    const hasOwnUse = event.target.matches("select, .table") || (event.key === " " && event.target.matches("button"));
+    const hasOwnUse = event.key === " "
+      ? this.isTabbing && event.target.matches("button, select, .table")
+      : event.target.matches("select, .table");
     if (!action || !inView || hasOwnUse || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     this.actions[action]();
@@ -126,6 +207,7 @@ class Player {
   jump(position) {
     this.pause();
     this.show(position);
+    this.keepAddress();
   }
 
   play() {
@@ -135,6 +217,7 @@ class Player {
       exact += (Math.min(now - (before ?? now), 250) / 1000) * this.speed.value;
       before = now;
       if (Math.floor(exact) !== this.position) this.show(Math.floor(exact));
+      this.keepAddress();
       if (this.position === this.end) this.pause();
       else this.frame = requestAnimationFrame(tick);
     };

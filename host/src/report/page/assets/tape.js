@@ -68,7 +68,9 @@ class Tape {
     }
     counters.transfers = counters.reads + counters.eviction_writes + counters.flush_writes;
     counters.peak_lines = Math.max(counters.peak_lines, residents.size);
-    return { counters, residents };
+    // Each miss reads one line.
+    const { accesses, hits, ...traffic } = counters;
+    return { counters: { accesses, hits, misses: counters.reads, ...traffic }, residents };
   }
 
   /** All that a pane shows. Before the first access and after the last there is no `access` or `tile`. */
@@ -110,6 +112,10 @@ class Tape {
 
   tileEndBefore(position) {
     return this.tileEnds[firstAtLeast(this.tileEnds, position) - 1] ?? 0;
+  }
+
+  missBefore(position) {
+    return this.flags.subarray(0, Math.max(0, position - 1)).findLastIndex((flags) => flags & MISS) + 1;
   }
 
   missAfter(position) {

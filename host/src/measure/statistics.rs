@@ -1,4 +1,4 @@
-//! The statistics that the timing tuner needs.
+//! The statistics that timings need.
 
 /// The median. Panics if `values` is empty.
 pub fn median(values: &[f64]) -> f64 {

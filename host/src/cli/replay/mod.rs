@@ -1,41 +1,45 @@
 //! `tilewright replay`.
 
+mod survey;
+
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-
-use indicatif::{ProgressBar, ProgressStyle};
 
 use super::checks::CheckArgs;
 use super::error::InFile;
 use super::machine::{self, CACHE_HELP, MachineArgs};
 use super::options::StudyArgs;
-use super::output::Style;
+use super::output::{Claims, Style, warn};
 use super::pictures::PictureArgs;
 use super::{Error, Result, Stdout};
 use crate::analysis::{Simulation, Tracer};
+use crate::files::compression;
 use crate::machine::{Machine, parse_address_range};
 use crate::report::page;
 use crate::report::replay::{ReplayReport, TraceCounts};
+use crate::system::progress::{self, Length};
 use crate::trace::{Format, Kind, Reader};
+use survey::{NamedRange, Survey};
 
 const EXAMPLES: &str = "\
 Examples:
   tilewright replay run.xdin --cache size=32K,ways=8,line=64 --cache size=1M,ways=16,line=64 --classify
-  tilewright replay run.din --cache cortex-m7 --region frame=0x24000000+150K --json
+  tilewright replay run.din.gz --cache cortex-m7 --region frame=0x24000000+150K --json
   valgrind --tool=lackey --trace-mem=yes ls 2>&1 >/dev/null | tilewright replay - --format lackey --cache host";
 
 /// Run a memory trace through simulated hardware caches
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The trace, or - for standard input
+    /// The trace, or - for standard input. It may be compressed with gzip, Zstandard or xz
     trace: PathBuf,
 
     #[arg(long, required = true, help = CACHE_HELP)]
     cache: Vec<Machine>,
 
-    /// The trace's format: din, xdin, lackey or events [default: from the file's extension; .trace means lackey]
+    /// The trace's format: din, xdin, lackey, events, pin, drmemtrace or champsim [default: from the file's extension; .trace means lackey]
     #[arg(long)]
     format: Option<Format>,
 
@@ -63,13 +67,6 @@ pub struct Args {
     checks: CheckArgs,
 }
 
-#[derive(Clone)]
-struct NamedRange {
-    name: String,
-    address: u64,
-    bytes: u64,
-}
-
 fn region(text: &str) -> std::result::Result<NamedRange, crate::machine::Error> {
     parse_address_range(text).map(|(name, address, bytes)| NamedRange { name: name.into(), address, bytes })
 }
@@ -85,15 +82,24 @@ impl Args {
         }
 
         let name = if self.trace == Path::new("-") { Path::new("standard input") } else { &self.trace };
-        let (reader, progress) = self.open().in_file(name)?;
-        let pictures = self.pictures.open()?;
+        let bytes_read = Cell::new(0);
+        let Opened { reader, file_bytes } = self.open(&bytes_read).in_file(name)?;
+        let pictures =
+            self.pictures.open(Claims::of_inputs([&*self.trace].into_iter().chain(self.checks.baseline())))?;
         if pictures.are_wanted() {
-            simulation = page::studies::for_trace(progress.length()).iter().copied().fold(simulation, Simulation::with);
+            simulation =
+                page::studies::for_trace(file_bytes).iter().copied().fold(simulation, Simulation::with_while_cheap);
         }
         let mut tracer = simulation.start()?;
-        let trace = feed(reader, &mut tracer, self.fetches || machine.instruction_cache.is_some(), &progress);
-        progress.finish_and_clear();
-        let (trace, name, mut analysis) = (trace.in_file(name)?, name.display().to_string(), tracer.finish()?);
+        progress::begin("replaying", file_bytes.map_or(Length::Open("bytes"), Length::Units));
+        let mut survey = Survey::new(&self.region, self.fetches || machine.instruction_cache.is_some());
+        let lines_skipped = feed(reader, &mut tracer, &mut survey, &bytes_read).in_file(name)?;
+        let trace = TraceCounts { records: survey.records, fetches_left_out: survey.fetches_left_out, lines_skipped };
+        let (name, mut analysis) = (name.display().to_string(), tracer.finish()?);
+        survey
+            .warnings(lines_skipped, machine.warm_up, &analysis)
+            .iter()
+            .for_each(|warning| warn(format_args!("{name}: {warning}")));
         let mut report = ReplayReport::new(&name, trace, &machine, &analysis);
         report.checks = checker.check(&report)?;
         pictures.save(|| Ok(page::replay::page(&report)))?;
@@ -105,8 +111,7 @@ impl Args {
         if report.checks.have_failed() { Err(Error::CHECK_FAILED) } else { Ok(()) }
     }
 
-    /// The progress bar draws only on a terminal.
-    fn open(&self) -> Result<(Reader<Box<dyn Read>>, ProgressBar)> {
+    fn open<'a>(&self, bytes_read: &'a Cell<u64>) -> Result<Opened<'a>> {
         let (input, length): (Box<dyn Read>, _) = if self.trace == Path::new("-") {
             (Box::new(io::stdin().lock()), None)
         } else {
@@ -114,32 +119,56 @@ impl Args {
             let length = Some(file.metadata()?.len()).filter(|&length| length > 0);
             (Box::new(file), length)
         };
-        let format = self.format.or_else(|| Format::from_path(&self.trace));
-        let format = format
-            .ok_or_else(|| Error::new("its name doesn't tell the format; give --format din, xdin, lackey or events"))?;
-        let (bar, template) = match length {
-            Some(length) => (ProgressBar::new(length), "{wide_bar} {bytes} of {total_bytes}, {eta} left"),
-            None => (ProgressBar::no_length(), "{spinner} {bytes} at {bytes_per_sec}"),
-        };
-        Ok((Reader::new(input, format), bar.with_style(ProgressStyle::with_template(template)?)))
+        let format = self.format.or_else(|| Format::from_path(&compression::inner_name(&self.trace)));
+        let format = format.ok_or_else(|| {
+            Error::new("its name doesn't tell the format; give --format din, xdin, lackey, events, pin, drmemtrace or champsim")
+        })?;
+        Ok(Opened {
+            reader: Reader::new(compression::open(Counted { input, bytes_read })?.bytes, format),
+            file_bytes: length,
+        })
     }
 }
 
+struct Opened<'a> {
+    reader: Reader<Box<dyn Read + 'a>>,
+    /// The length of the file as it is stored, if that is known.
+    file_bytes: Option<u64>,
+}
+
+struct Counted<'a> {
+    input: Box<dyn Read>,
+    bytes_read: &'a Cell<u64>,
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.input.read(buffer).inspect(|&bytes| self.bytes_read.update(|sum| sum + bytes as u64))
+    }
+}
+
+/// Returns the number of lines that were skipped as a program's own output.
 fn feed(
     mut reader: Reader<impl Read>,
     tracer: &mut Tracer<'_>,
-    with_fetches: bool,
-    progress: &ProgressBar,
-) -> Result<TraceCounts> {
-    let (mut records, mut fetches_left_out) = (0, 0);
+    survey: &mut Survey<'_>,
+    bytes_read: &Cell<u64>,
+) -> Result<u64> {
+    /// A record can be a megabyte, so one batch can take minutes. Progress and memory are checked after each piece.
+    const PIECE: usize = 128;
     while let Some(batch) = reader.next_batch()? {
-        records += batch.len() as u64;
-        tracer.replay(batch.iter().copied().filter(|record| {
-            let left_out = record.kind == Kind::Fetch && !with_fetches;
-            fetches_left_out += u64::from(left_out);
-            !left_out
-        }))?;
-        progress.set_position(reader.bytes_read());
+        survey.add(batch);
+        let (pieces, mut left_out) = (batch.chunks(PIECE), 0);
+        let share = bytes_read.get().saturating_sub(progress::done()) / pieces.len() as u64;
+        for piece in pieces {
+            tracer.replay(piece.iter().copied().filter(|record| {
+                let is_left_out = record.kind == Kind::Fetch && !survey.has_fetches;
+                left_out += u64::from(is_left_out);
+                !is_left_out
+            }))?;
+            progress::advance(share);
+        }
+        survey.fetches_left_out += left_out;
     }
-    Ok(TraceCounts { records, fetches_left_out, lines_skipped: reader.lines_skipped() })
+    Ok(reader.lines_skipped())
 }

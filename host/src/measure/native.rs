@@ -3,38 +3,39 @@
 //! `Engine::vectorized` isn't enough here. The compiler knows that slices don't overlap only if they are arguments of
 //! the function that it is compiling, and only then may it keep entries of C in registers.
 
+use bytemuck::TransparentWrapper;
 use tilewright_core::ShapeError;
 use tilewright_core::kernel::matmul::Matmul;
 use tilewright_core::matrix::{MatMut, MatRef, RowMajor};
 use tilewright_core::memory::Direct;
+use tilewright_core::schedule::Shape;
 
-use crate::measure::error::Result;
-use crate::measure::number::Number;
-use crate::measure::operands::Operands;
+use super::error::Result;
+use super::number::{Number, Real};
+use super::operands::Operands;
 use tilewright_gemm::{Engine, Isa};
 
-/// Square operands, and the back end to multiply them on.
-pub struct Native<'o, 'a> {
+/// Operands, and the back end to multiply them on.
+pub struct Native<'o, 'a, T> {
     pub engine: Engine,
-    pub operands: &'o mut Operands<'a>,
+    pub operands: &'o mut Operands<'a, T>,
 }
 
-impl Native<'_, '_> {
+impl<T: Real> Native<'_, '_, T> {
     /// Runs the kernel that `kernel` returns. It is made inside the back end's function, so its tile sizes are
     /// constants there.
     pub fn run<const SCALAR: bool, K: Matmul>(self, kernel: impl FnOnce() -> K) -> Result {
         let Operands { shape, pad, a, b, ref mut c, .. } = *self.operands;
-        let n = shape.rows;
         Ok(match self.engine.isa() {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: an engine's instruction set is available.
-            Isa::Avx512 => unsafe { avx512::<SCALAR, K>(kernel, n, pad, a, b, c) },
+            Isa::Avx512 => unsafe { avx512::<SCALAR, K, T>(kernel, shape, pad, a, b, c) },
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above.
-            Isa::Avx2 => unsafe { avx2::<SCALAR, K>(kernel, n, pad, a, b, c) },
+            Isa::Avx2 => unsafe { avx2::<SCALAR, K, T>(kernel, shape, pad, a, b, c) },
             #[cfg(target_arch = "aarch64")]
-            Isa::Neon => neon::<SCALAR, K>(kernel, n, pad, a, b, c),
-            _ => portable::<SCALAR, K>(kernel, n, pad, a, b, c),
+            Isa::Neon => neon::<SCALAR, K, T>(kernel, shape, pad, a, b, c),
+            _ => portable::<SCALAR, K, T>(kernel, shape, pad, a, b, c),
         }?)
     }
 }
@@ -43,18 +44,18 @@ macro_rules! back_end {
     ($name:ident, fused: $fused:literal $(, features: $features:literal)?) => {
         #[inline(never)]
         $(#[target_feature(enable = $features)])?
-        fn $name<const SCALAR: bool, K: Matmul>(
+        fn $name<const SCALAR: bool, K: Matmul, T: Real>(
             kernel: impl FnOnce() -> K,
-            n: usize,
+            Shape { rows, inner, cols }: Shape,
             pad: usize,
-            a: &[f64],
-            b: &[f64],
-            c: &mut [f64],
+            a: &[T],
+            b: &[T],
+            c: &mut [T],
         ) -> Result<(), ShapeError> {
-            let layout = RowMajor::with_stride(n + pad);
-            let a = MatRef::with_layout(Number::<$fused, SCALAR>::slice(a), n, n, layout)?;
-            let b = MatRef::with_layout(Number::slice(b), n, n, layout)?;
-            kernel().run(&mut Direct, a, b, MatMut::with_layout(Number::slice_mut(c), n, n, layout)?)
+            let layout = |cols: usize| RowMajor::with_stride(cols + pad);
+            let a = MatRef::with_layout(Number::<T, $fused, SCALAR>::wrap_slice(a), rows, inner, layout(inner))?;
+            let b = MatRef::with_layout(Number::wrap_slice(b), inner, cols, layout(cols))?;
+            kernel().run(&mut Direct, a, b, MatMut::with_layout(Number::wrap_slice_mut(c), rows, cols, layout(cols))?)
         }
     };
 }
