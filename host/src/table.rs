@@ -8,7 +8,9 @@ use std::fmt::{self, Display};
 /// Spells out the characters that would control a terminal, or reorder its line, as `\u{1b}` and the like.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_control = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_control) {
+    // The first test is for large tables, since it vectorises.
+    if text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte)) || !text.contains(is_control)
+    {
         return text.into();
     }
     text.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.into() }).collect()

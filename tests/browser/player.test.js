@@ -238,6 +238,9 @@ test("on a phone the controls stay in view, and only a sideways swipe scrubs", a
       for (let step = 1; step <= 10; step++) {
         await touch.send("Input.dispatchTouchEvent", { type: "touchMove", touchPoints: at(step) });
       }
+      // A finger that rests before it lifts starts no fling, which the next tap would only stop.
+      await page.waitForTimeout(300);
+      await touch.send("Input.dispatchTouchEvent", { type: "touchMove", touchPoints: at(10.1) });
       await touch.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
     };
     await swipe(100, 3);

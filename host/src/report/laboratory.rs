@@ -1,5 +1,7 @@
 //! The result of `sim` in the laboratory.
 
+use std::fmt::Write;
+
 use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
 use tilewright_core::cache::Counters;
@@ -249,7 +251,12 @@ fn step_row(problem: Problem, number: u64, step @ StepReport { counts, .. }: &St
         Problem::AxpyDot(_) => format!("i={j}"),
     };
     let counts = [counts.accesses, counts.hits, counts.reads, counts.eviction_writes, counts.evictions];
-    let resident = step.resident.iter().map(|each| format!("{}{}", each.line, if each.dirty { "*" } else { "" }));
-    let lists = [matrix_text(step.partial.iter().map(Vec::as_slice)), resident.collect::<Vec<_>>().join(" ")];
+    let mut resident = String::new();
+    for ResidentLine { line, dirty } in &step.resident {
+        write!(resident, "{line}").expect("a string takes any text");
+        resident.push_str(if *dirty { "* " } else { " " });
+    }
+    resident.pop();
+    let lists = [matrix_text(step.partial.iter().map(Vec::as_slice)), resident];
     [thousands(number), bounds].into_iter().chain(counts.map(thousands)).chain(lists).collect()
 }

@@ -60,8 +60,8 @@ fn draw(next_line: &mut Duration) {
     if !stage.shares_terminal {
         let style = || ProgressStyle::with_template("{bar:24} {wide_msg}").expect("the template is valid");
         let bar = bar.get_or_insert_with(|| ProgressBar::new(BAR_STEPS as u64).with_style(style()));
-        bar.set_position((share * BAR_STEPS) as u64);
         bar.set_message(text);
+        bar.set_position((share * BAR_STEPS) as u64);
     } else if elapsed >= *next_line {
         *next_line = 3 * elapsed;
         let _ = writeln!(io::stderr(), "tilewright: {text}. Ctrl-C gives the profile so far.");

@@ -154,11 +154,11 @@ fn feed(
     survey: &mut Survey<'_>,
     bytes_read: &Cell<u64>,
 ) -> Result<u64> {
-    /// A record can be a megabyte, so one batch can take minutes. Progress and memory are checked after each piece.
-    const PIECE: usize = 128;
     while let Some(batch) = reader.next_batch()? {
         survey.add(batch);
-        let (pieces, mut left_out) = (batch.chunks(PIECE), 0);
+        // A record can be a megabyte, so a batch of those takes minutes. Progress and memory are then checked after each.
+        let has_long_records = batch.iter().fold(0, |sizes, record| sizes | record.size) > 4096;
+        let (pieces, mut left_out) = (batch.chunks(if has_long_records { 1 } else { batch.len() }), 0);
         let share = bytes_read.get().saturating_sub(progress::done()) / pieces.len() as u64;
         for piece in pieces {
             tracer.replay(piece.iter().copied().filter(|record| {
