@@ -41,3 +41,11 @@ fn a_file_that_breaks_its_own_header_is_refused() {
         folder(kind, body).refuses("transpose a", cause);
     }
 }
+
+#[test]
+fn a_banner_under_a_title_or_with_damage_is_no_comment() {
+    let file = "%%MatrixMarket matrix coordinate integer general\n1 2 1\n1 2 5\n";
+    let folder = Folder::new().with("titled", format!("Weights\n{file}")).with("damaged", format!("x{file}"));
+    assert_eq!(folder.prints("transpose titled"), "0\n5\n");
+    assert_eq!(folder.prints("transpose damaged"), "0\n5\n");
+}

@@ -31,12 +31,13 @@ fn invalid(line: Line, problem: MarketProblem) -> Error {
     Error::Market { line: line.number, text: excerpt(line.text), problem }
 }
 
-/// The banner, if there is one among the comments at the top.
+/// The line near the top that is a banner, or was one before it was damaged.
 pub fn banner_line(text: &str) -> Option<Line<'_>> {
-    let mut comments = layout::lines(text).take_while(|line| !layout::has_content(line.text));
-    comments.find(|line| {
-        let words = line.text.trim_start_matches(['%', '#', ' ', '\t']).to_lowercase();
-        words.starts_with("matrixmarket")
+    const SEARCHED_BYTES: usize = 10 << 10;
+    let top = &text[..(0..=SEARCHED_BYTES.min(text.len())).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0)];
+    layout::lines(top).find(|line| {
+        let line = line.text.to_lowercase();
+        line.contains("%matrixmarket") || line.contains("matrixmarket matrix")
     })
 }
 
@@ -95,7 +96,7 @@ impl Banner {
 
 pub fn parse(text: &str, banner_line: Line) -> Result<Matrix, Error> {
     let banner = Banner::parse(banner_line.text).ok_or_else(|| invalid(banner_line, MarketProblem::Banner))?;
-    let mut lines = layout::content_lines(text);
+    let mut lines = layout::content_lines(text).skip_while(|line| line.number <= banner_line.number);
     let (shape, declared) = banner.sizes(lines.next().ok_or_else(|| invalid(banner_line, MarketProblem::Size))?)?;
     let (mut values, value_fields) = match banner.field {
         Field::Real => (Entries::F64(Vec::new()), 1),
