@@ -5,7 +5,7 @@
 //! components. The methods lead to functions that aren't generic, so drivers and kernels are compiled only here.
 
 use crate::arch::Scalar;
-use crate::driver::gemm::{multiply_dot_columns, multiply_small, multiply_tiny};
+use crate::driver::gemm::{multiply_dot_columns, multiply_into_tiny_c, multiply_small, multiply_tiny};
 use crate::kernel::product::Product;
 use crate::kernel::table::HasKernels;
 use crate::plan;
@@ -98,6 +98,11 @@ macro_rules! real_type {
                     unsafe { multiply_tiny(engine.kernels(), product) }
                 }
                 #[inline(never)]
+                unsafe fn multiply_by_tiny_c(engine: &Engine, product: &Product<$float>) {
+                    // SAFETY: an engine's kernels are supported, and the only caller, below, has checked the product.
+                    unsafe { multiply_into_tiny_c(engine.kernels(), product) }
+                }
+                #[inline(never)]
                 unsafe fn multiply_by_few_dots(engine: &Engine, product: &Product<$float>) {
                     // SAFETY: an engine's kernels are supported, and the only caller, below, has checked the product.
                     unsafe { multiply_dot_columns(engine.kernels(), *product, false) }
@@ -111,6 +116,8 @@ macro_rules! real_type {
                         multiply_by_few_dots(engine, &{ product });
                     } else if plan::has_tiny_b(&product) {
                         multiply_by_tiny_b(engine, &{ product });
+                    } else if plan::has_tiny_c(&product) {
+                        multiply_by_tiny_c(engine, &{ product });
                     } else {
                         multiply_planned(engine, &{ product });
                     }

@@ -31,7 +31,7 @@ use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::{Kernels, TileKernel};
 use crate::kernel::tile::{K_UNROLL, TileRow};
 use crate::plan::schedule::{Block, DotSchedule, Prefetch, Schedule, Source, Tile};
-use crate::plan::{Buffers, Path, TINY_ENTRIES};
+use crate::plan::{Buffers, Path, TINY_B_ENTRIES, TINY_C_ENTRIES};
 use crate::view::raw::{RawMatrix, pieces};
 
 /// Computes `product` along `path`.
@@ -80,24 +80,56 @@ pub(crate) unsafe fn multiply_small<T: Scalar>(kernels: &Kernels<T>, Product { a
 /// The processor must support `kernels`, and the product must be valid and pass [`has_tiny_b`](crate::plan::has_tiny_b).
 #[inline(always)]
 pub(crate) unsafe fn multiply_tiny<T: Scalar>(kernels: &Kernels<T>, product @ Product { b, .. }: &Product<T>) {
-    let mut buffer = MaybeUninit::<[T; TINY_ENTRIES]>::uninit();
+    let mut buffer = MaybeUninit::<[T; TINY_B_ENTRIES]>::uninit();
     let dense = RawMatrix::row_major(buffer.as_mut_ptr().cast::<T>(), b.rows, b.cols, b.cols);
     // SAFETY: B fits the buffer, which is filled before it is read.
     unsafe {
-        let fills_vectors = b.rows.min(b.cols) >= kernels.narrow_lanes && b.rows * b.cols >= 32;
-        if fills_vectors {
-            (kernels.copy_block)(*b, dense);
+        copy_tiny(kernels, *b, dense);
+        multiply_small(kernels, Product { b: dense, ..*product });
+    }
+}
+
+/// Computes `Cᵀ = Bᵀ·Aᵀ` in a buffer on the stack, which spares a transposing copy of B.
+///
+/// # Safety
+///
+/// The processor must support `kernels`, and the product must be valid and pass [`has_tiny_c`](crate::plan::has_tiny_c).
+#[inline(always)]
+pub(crate) unsafe fn multiply_into_tiny_c<T: Scalar>(kernels: &Kernels<T>, product @ Product { c, .. }: &Product<T>) {
+    let mut buffer = MaybeUninit::<[T; TINY_C_ENTRIES]>::uninit();
+    let dense = RawMatrix::row_major(buffer.as_mut_ptr().cast::<T>(), c.cols, c.rows, c.rows);
+    // SAFETY: C fits the buffer, which is filled first if `beta` makes the kernel read it.
+    unsafe {
+        if product.beta != T::ZERO {
+            copy_tiny(kernels, c.transposed(), dense);
         }
-        let mut target = dense.origin;
-        for row in 0..if fills_vectors { 0 } else { b.rows } {
-            let mut source = b.at(row, 0);
-            for _ in 0..b.cols {
+        multiply_small(kernels, Product { c: dense, ..product.transposed() });
+        copy_tiny(kernels, dense, c.transposed());
+    }
+}
+
+/// Copies a matrix that is so small that choosing how would often take longer than copying.
+///
+/// # Safety
+///
+/// The processor must support `kernels`. The matrices must have the same shape, which isn't empty, and share no entry.
+/// `from` must be readable and `to` writable.
+#[inline(always)]
+unsafe fn copy_tiny<T: Scalar>(kernels: &Kernels<T>, from: RawMatrix<T>, to: RawMatrix<T>) {
+    // SAFETY: the contracts are the same, and the loops visit each entry once.
+    unsafe {
+        if from.rows.min(from.cols) >= kernels.narrow_lanes && from.rows * from.cols >= 32 {
+            return (kernels.copy_block)(from, to);
+        }
+        for row in 0..from.rows {
+            let (mut source, mut target) = (from.at(row, 0), to.at(row, 0));
+            for _ in 0..from.cols {
                 target.write(source.read());
                 // Vectorising or unrolling so short a loop would only slow it down.
-                (source, target) = (opaque(source.wrapping_offset(b.col_stride)), target.add(1));
+                (source, target) =
+                    (opaque(source.wrapping_offset(from.col_stride)), target.wrapping_offset(to.col_stride));
             }
         }
-        multiply_small(kernels, Product { b: dense, ..*product });
     }
 }
 
@@ -356,12 +388,15 @@ pub(crate) fn sum_pieces<T: Scalar>(
     }
 }
 
+/// The size of the buffer in [`via_buffer`]. It holds any register tile, which has at most 32 vectors of 16 lanes.
+pub(crate) const BUFFER_ENTRIES: usize = 512;
+
 /// Lets `multiply` compute one tile in a dense buffer, for a C that the kernel can't write as it is. In each row, only the
 /// columns that `kept` gives are read and written.
 ///
 /// # Safety
 ///
-/// `c` must be no larger than a register tile. Its kept entries must be writable, and readable unless `beta` is zero.
+/// `c` must fit the buffer. Its kept entries must be writable, and readable unless `beta` is zero.
 /// `multiply` must fill the matrix that it is given.
 #[inline(always)]
 pub(crate) unsafe fn via_buffer<T: Scalar>(
@@ -370,10 +405,8 @@ pub(crate) unsafe fn via_buffer<T: Scalar>(
     kept: impl Fn(usize) -> Range<usize>,
     multiply: impl FnOnce(RawMatrix<T>),
 ) {
-    /// This is 32 vectors of 16 lanes.
-    const MOST_ENTRIES: usize = 512;
-    assert!(c.rows * c.cols <= MOST_ENTRIES);
-    let mut buffer = MaybeUninit::<[T; MOST_ENTRIES]>::uninit();
+    assert!(c.rows * c.cols <= BUFFER_ENTRIES);
+    let mut buffer = MaybeUninit::<[T; BUFFER_ENTRIES]>::uninit();
     let dense = RawMatrix::row_major(buffer.as_mut_ptr().cast::<T>(), c.rows, c.cols, c.cols);
     let copy = |from: RawMatrix<T>, to: RawMatrix<T>| {
         for (row, cols) in (0..c.rows).map(|row| (row, kept(row))) {

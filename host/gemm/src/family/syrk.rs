@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::triangle::Triangle;
 use crate::api::element::Real;
 use crate::api::gemm::checked_product;
-use crate::driver::gemm::{for_each_block, multiply_tile_rows, scale, via_buffer};
+use crate::driver::gemm::{BUFFER_ENTRIES, for_each_block, multiply_tile_rows, scale, via_buffer};
 use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::Kernels;
 use crate::kernel::tile::TileRow;
@@ -13,7 +13,7 @@ use crate::plan::schedule::{Schedule, Tile};
 use crate::plan::{Path, Planner};
 use crate::runtime::engine::Engine;
 use crate::runtime::scratch::with_scratch;
-use crate::runtime::split;
+use crate::runtime::{run, split};
 use crate::view::error::ShapeError;
 use crate::view::raw::{RawMatrix, pieces};
 use crate::view::{MatrixMut, MatrixRef};
@@ -104,6 +104,18 @@ unsafe fn update<T: Real>(engine: &Engine, product: Product<T>, whole: Region) {
         // SAFETY: these are entries of C.
         return (0..side)
             .for_each(|row| unsafe { scale(product.beta, c.block(row..row + 1, whole.cols_in(row, side))) });
+    }
+    // Nearly every tile of a small C is crossed by the diagonal, so it is quicker to compute all of it and keep half.
+    if side * side <= BUFFER_ENTRIES && run::is_brief(shape) {
+        // SAFETY: C fits the buffer, which can take its place in the product.
+        return unsafe {
+            via_buffer(
+                c,
+                product.beta,
+                |row| whole.cols_in(row, side),
+                |c| T::multiply_raw(engine, Product { c, ..product }),
+            )
+        };
     }
     let planner = engine.planner::<T>();
     let schedule = planner.schedule(&product);

@@ -73,8 +73,8 @@ impl<T: Copy> Finish<T> for BiasAndClamp<T> {
     }
 }
 
-/// Computes rows of tiles, each from left to right: first full tiles of `ROWS` rows by `VECTORS` vectors, and then one
-/// narrower tile. It leaves A and C at the row below the last.
+/// Computes rows of tiles. Each has full tiles of `ROWS` rows by `VECTORS` vectors, and then one narrower tile.
+/// It leaves A and C at the row below the last.
 ///
 /// # Safety
 ///
@@ -91,6 +91,9 @@ pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: 
                 if VECTORS == 1 && row.c.cols < V::LANES {
                     return masked_tiles::<V, ROWS, F>(row);
                 }
+                if row.is_plain::<V>() {
+                    return plain_rows::<V, ROWS, VECTORS, F>(row);
+                }
                 let (b, all_cols) = (row.b.origin, row.c.cols);
                 while row.c.rows > 0 {
                     let (below, rows_below) = ([row.a.at(ROWS, 0), row.c.at(ROWS, 0)], row.c.rows - ROWS);
@@ -102,19 +105,121 @@ pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: 
                         row.c.cols -= cols;
                     }
                     row.c.rows = ROWS;
-                    match row.c.cols {
-                        0 => {}
-                        cols if cols < V::LANES => masked_tiles::<V, ROWS, F>(row),
-                        cols if cols == V::LANES => multiply_rows::<V, ROWS, 1, F>(row),
-                        cols if const { VECTORS > 3 } && cols > 2 * V::LANES => multiply_rows::<V, ROWS, 3, F>(row),
-                        _ if const { VECTORS > 2 } => multiply_rows::<V, ROWS, 2, F>(row),
-                        _ => unreachable!(),
-                    }
+                    multiply_edge::<V, ROWS, VECTORS, F>(row);
                     [row.a.origin, row.c.origin] = below;
                     (row.b.origin, row.c.rows, row.c.cols) = (b, rows_below, all_cols);
                 }
             },
         )
+    }
+}
+
+/// Computes the columns that are left when there are too few for a tile of `VECTORS` vectors.
+///
+/// # Safety
+///
+/// As for [`multiply_rows`].
+#[inline(always)]
+unsafe fn multiply_edge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+    row: &mut TileRow<V::Element, F>,
+) {
+    // SAFETY: each kernel is the narrowest that covers the columns.
+    unsafe {
+        match row.c.cols {
+            0 => {}
+            cols if cols < V::LANES => masked_tiles::<V, ROWS, F>(row),
+            cols if cols == V::LANES => multiply_rows::<V, ROWS, 1, F>(row),
+            cols if const { VECTORS > 3 } && cols > 2 * V::LANES => multiply_rows::<V, ROWS, 3, F>(row),
+            _ if const { VECTORS > 2 } => multiply_rows::<V, ROWS, 2, F>(row),
+            _ => unreachable!(),
+        }
+    }
+}
+
+impl<T, F> TileRow<T, F> {
+    /// Whether the tiles need no prefetching, and would gain nothing from the unrolled k-loop.
+    #[inline(always)]
+    fn is_plain<V: Vector>(&self) -> bool {
+        // Multiplying by lane saves loads from the first unrolled iteration on.
+        let most_steps = if V::MULTIPLIES_BY_LANE { K_UNROLL - 1 } else { 4 * K_UNROLL };
+        // A finish is rare, and not worth a second copy of its kernels.
+        size_of::<F>() == 0
+            && (self.a.cols <= most_steps || self.a.col_stride != 1)
+            && !self.prefetch_c
+            && self.ahead.is_none()
+    }
+}
+
+/// Does what [`multiply_rows`] does for [plain](TileRow::is_plain) tiles: all the wide ones, and then the narrow ones.
+///
+/// # Safety
+///
+/// As for [`multiply_rows`].
+#[inline(always)]
+unsafe fn plain_rows<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+    row: &mut TileRow<V::Element, F>,
+) {
+    let (b, all_cols, width) = (row.b.origin, row.c.cols, VECTORS * V::LANES);
+    let below = [row.a.at(row.c.rows, 0), row.c.at(row.c.rows, 0)];
+    let has_wide_edge = all_cols % width >= V::LANES.max(width - V::LANES + 1);
+    let cols = if has_wide_edge { all_cols } else { all_cols - all_cols % width };
+    // SAFETY: the two calls share the columns between them.
+    unsafe {
+        if cols > 0 {
+            plain_tiles::<V, ROWS, VECTORS, F>(row, cols, None);
+        }
+        if cols < all_cols {
+            row.b = row.b.skip(cols / width, 0);
+            (row.c.origin, row.c.cols) = (row.c.origin.wrapping_add(cols), all_cols - cols);
+            multiply_edge::<V, ROWS, VECTORS, F>(row);
+        }
+    }
+    [row.a.origin, row.c.origin] = below;
+    (row.b.origin, row.c.rows, row.c.cols) = (b, 0, all_cols);
+}
+
+/// Computes the first `cols` columns of every row of tiles, and leaves `row` as it is.
+///
+/// A tile of a few steps takes less time than [`tile`] needs to set its loops up. This has a single loop, and keeps its
+/// place in registers.
+///
+/// # Safety
+///
+/// As for [`multiply_rows`], and `cols` must be whole tiles and at most one more that covers the last of `VECTORS` vectors
+/// at least in part. With a `mask`, that is all there is.
+#[inline(always)]
+unsafe fn plain_tiles<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+    row: &TileRow<V::Element, F>,
+    cols: usize,
+    mask: Option<V::Mask>,
+) {
+    let (mut a_rows, mut c_rows, mut rows_left) = (row.a.origin, row.c.origin, row.c.rows);
+    // SAFETY: the loops cover exactly those columns, and take `a.cols` steps.
+    unsafe {
+        while rows_left > 0 {
+            let (mut panel, mut c, mut cols_left) = (row.b.origin, c_rows, cols);
+            loop {
+                // Reading the rest afresh for each tile is cheaper than holding it, which would spill.
+                let row = &*opaque(core::ptr::from_ref(row).cast_mut());
+                let last_col = if VECTORS == 1 { 0 } else { cols_left.min(VECTORS * V::LANES) - V::LANES };
+                let (a_stride, b_stride) = (bytes::<V>(row.a.row_stride), bytes::<V>(row.b.row_stride));
+                let (mut sums, mut a, mut b) =
+                    ([[V::zero(); VECTORS]; ROWS], a_rows, Vectors::<V, VECTORS>::new(panel, last_col));
+                for _ in 0..row.a.cols {
+                    add_outer_product(&mut sums, a, a_stride, b.load(mask));
+                    (a, b) = (opaque(a.wrapping_offset(row.a.col_stride)), b.below(1, b_stride).opaque());
+                }
+                merge(sums, row, c, b, last_col, mask);
+                if cols_left <= VECTORS * V::LANES {
+                    break;
+                }
+                (panel, c) = (panel.wrapping_offset(row.b.panel_stride), c.wrapping_add(VECTORS * V::LANES));
+                cols_left -= VECTORS * V::LANES;
+            }
+            a_rows = a_rows.wrapping_offset(row.a.row_stride.wrapping_mul(ROWS as isize));
+            c_rows = c_rows.wrapping_offset(row.c.row_stride.wrapping_mul(ROWS as isize));
+            rows_left -= ROWS;
+        }
     }
 }
 
@@ -134,6 +239,10 @@ unsafe fn masked_tiles<V: Vector, const ROWS: usize, F: Finish<V::Element>>(row:
             #[inline(always)]
             move || {
                 let mask = V::mask(row.c.cols);
+                if row.is_plain::<V>() {
+                    plain_tiles::<V, ROWS, 1, F>(row, row.c.cols, Some(mask));
+                    (row.a.origin, row.c.origin, row.c.rows) = (row.a.at(row.c.rows, 0), row.c.at(row.c.rows, 0), 0);
+                }
                 while row.c.rows > 0 {
                     tile::<V, ROWS, 1, F>(row, 0, Some(mask));
                     (row.a.origin, row.c.origin, row.c.rows) =
@@ -202,7 +311,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::
             add_outer_product(&mut sums, a, a_stride, b.load(mask));
             (a, b) = (opaque(a.wrapping_offset(row.a.col_stride)), b.below(1, b_stride).opaque());
         }
-        merge(sums, row, b, last_col, mask);
+        merge(sums, row, row.c.origin, b, last_col, mask);
     }
 }
 
@@ -290,11 +399,12 @@ impl<V: Vector, const ROWS: usize, const VECTORS: usize> ByLane<V, ROWS, VECTORS
 unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
     mut sums: [[V; VECTORS]; ROWS],
     row: &TileRow<V::Element, F>,
+    c: *mut V::Element,
     bias: Vectors<V, VECTORS>,
     last_col: usize,
     mask: Option<V::Mask>,
 ) {
-    let (top, stride) = (Vectors::<V, VECTORS>::new(row.c.origin, last_col), bytes::<V>(row.c.row_stride));
+    let (top, stride) = (Vectors::<V, VECTORS>::new(c, last_col), bytes::<V>(row.c.row_stride));
     // SAFETY: only the tile's `ROWS` rows of C are accessed, and they are read only if `beta` is not zero.
     unsafe {
         if row.alpha != V::Element::ONE {

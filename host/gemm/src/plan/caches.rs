@@ -32,6 +32,11 @@ impl CacheSizes {
         matrix.rows.saturating_mul(matrix.cols) > self.last / 5 * 2 / size_of::<T>()
     }
 
+    /// Whether a matrix with dense rows stays in L2 beside the other operands, so that it can be read again unpacked.
+    pub(super) fn stays_in_l2<T: Copy>(self, matrix: RawMatrix<T>) -> bool {
+        !matrix.has_conflicting_rows() && matrix.rows.saturating_mul(matrix.cols) <= self.l2 / 2 / size_of::<T>()
+    }
+
     /// How many of `rows` consecutive rows start in one set of L1, at most.
     pub(super) fn rows_per_set<T>(self, matrix: RawMatrix<T>, rows: usize) -> usize {
         let way_bytes = (self.l1 / self.l1_ways).next_power_of_two();

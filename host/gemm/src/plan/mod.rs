@@ -10,7 +10,7 @@ pub(crate) mod schedule;
 mod small;
 
 pub use caches::CacheSizes;
-pub(crate) use small::{TINY_ENTRIES, has_few_dots, has_tiny_b, is_small};
+pub(crate) use small::{TINY_B_ENTRIES, TINY_C_ENTRIES, has_few_dots, has_tiny_b, has_tiny_c, is_small};
 
 use crate::arch::{Scalar, line_length};
 use crate::kernel::product::{Product, Shape};
@@ -236,7 +236,7 @@ impl<T: Scalar> Planner<'_, T> {
         Schedule { tile, blocks, a: source(a_is_usable), b: source(b_is_usable), prefetch, prefetch_c }
     }
 
-    /// Whether the kernel can read a tile's part of A again and again without losing it from L1.
+    /// Whether the kernel can read a tile's part of A again and again for less than a copy would cost.
     pub(crate) fn can_read_a_in_place(self, a: RawMatrix<T>, tile: Tile, blocks: BlockSizes) -> bool {
         let (uses, ways) = (blocks.cols / tile.cols(), self.caches.l1_ways);
         if a.has_dense_rows() {
@@ -246,9 +246,10 @@ impl<T: Scalar> Planner<'_, T> {
             return crowding < ways && (!a.has_conflicting_rows() || uses < if 2 * crowding <= ways { 48 } else { 24 });
         }
         // Each step of k takes another line, so only a short block stays in L1 beside B.
-        a.has_dense_cols()
-            && 2 * self.caches.rows_per_set(a.transposed(), blocks.inner) <= ways
-            && (uses <= 2 || blocks.inner <= 64)
+        let stays_in_l1 =
+            || 2 * self.caches.rows_per_set(a.transposed(), blocks.inner) <= ways && (uses <= 2 || blocks.inner <= 64);
+        // Reading it from L2 a few times still costs less than transposing it.
+        a.has_dense_cols() && ((uses <= 4 && self.caches.stays_in_l2(a.transposed())) || stays_in_l1())
     }
 }
 

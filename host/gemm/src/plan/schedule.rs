@@ -38,7 +38,7 @@ pub(crate) struct Tile {
 impl Tile {
     /// Chooses the tile for a C of `rows` × `cols`. If a single tile can span all the columns or all the rows, that
     /// tile is used, and so are two that fit exactly. Otherwise it is the one for large products.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fitting<T>(kernels: &Kernels<T>, rows: usize, cols: usize) -> Self {
         let Kernels { lanes, widths, main_vectors, .. } = *kernels;
         let tile = |vectors: usize| Self { rows: widths[vectors - 1].by_height.len(), vectors, lanes };

@@ -7,7 +7,9 @@ use crate::kernel::product::Product;
 /// If no dimension is above this, a product with dense rows needs no plan.
 const SMALL: usize = 64;
 /// The most entries in a B that [`has_tiny_b`] accepts.
-pub(crate) const TINY_ENTRIES: usize = 72;
+pub(crate) const TINY_B_ENTRIES: usize = 72;
+/// The most entries in a C that [`has_tiny_c`] accepts.
+pub(crate) const TINY_C_ENTRIES: usize = 256;
 
 /// Whether the operands can go to the kernel as they are, because choosing would cost more time than it could save.
 #[inline(always)]
@@ -48,10 +50,25 @@ pub(crate) fn has_few_dots<T: Scalar>(product @ Product { a, b, c, .. }: &Produc
 #[inline(always)]
 pub(crate) fn has_tiny_b<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
     c.rows.max(b.rows).max(b.cols) <= SMALL
-        && b.rows * b.cols <= TINY_ENTRIES
+        && b.rows * b.cols <= TINY_B_ENTRIES
         // Otherwise the transposed product, which copies C in place of B, may be much the cheaper.
         && (a.has_dense_rows() || a.cols <= 4 * c.cols)
         && !b.has_dense_rows()
         && !product.only_scales_c()
         && c.has_dense_rows()
+}
+
+/// Whether neither A nor B has dense rows, and C is so small that it is best computed transposed and then copied.
+#[inline(always)]
+pub(crate) fn has_tiny_c<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) -> bool {
+    c.rows.max(a.cols).max(c.cols) <= SMALL
+        && c.rows * c.cols <= TINY_C_ENTRIES
+        // Otherwise a copy of B is the smaller one, and the vectors are fuller too.
+        && (c.rows >= c.cols || a.cols >= c.cols)
+        && c.has_dense_rows()
+        && a.has_dense_cols()
+        && !a.has_dense_rows()
+        && !b.has_dense_rows()
+        && !a.transposed().has_conflicting_rows()
+        && !product.only_scales_c()
 }
