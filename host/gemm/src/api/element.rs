@@ -103,6 +103,11 @@ macro_rules! real_type {
                     unsafe { multiply_into_tiny_c(engine.kernels(), product) }
                 }
                 #[inline(never)]
+                unsafe fn multiply_transposed(engine: &Engine, product: &Product<$float>) {
+                    // SAFETY: an engine's kernels are supported, and the only caller, below, has checked the product.
+                    unsafe { multiply_small(engine.kernels(), product.transposed()) }
+                }
+                #[inline(never)]
                 unsafe fn multiply_by_few_dots(engine: &Engine, product: &Product<$float>) {
                     // SAFETY: an engine's kernels are supported, and the only caller, below, has checked the product.
                     unsafe { multiply_dot_columns(engine.kernels(), *product, false) }
@@ -118,6 +123,8 @@ macro_rules! real_type {
                         multiply_by_tiny_b(engine, &{ product });
                     } else if plan::has_tiny_c(&product) {
                         multiply_by_tiny_c(engine, &{ product });
+                    } else if plan::is_small_column(&product) {
+                        multiply_transposed(engine, &{ product });
                     } else {
                         multiply_planned(engine, &{ product });
                     }

@@ -10,7 +10,9 @@ pub(crate) mod schedule;
 mod small;
 
 pub use caches::CacheSizes;
-pub(crate) use small::{TINY_B_ENTRIES, TINY_C_ENTRIES, has_few_dots, has_tiny_b, has_tiny_c, is_small};
+pub(crate) use small::{
+    TINY_B_ENTRIES, TINY_C_ENTRIES, has_few_dots, has_tiny_b, has_tiny_c, is_small, is_small_column,
+};
 
 use crate::arch::{Scalar, line_length};
 use crate::kernel::product::{Product, Shape};

@@ -42,8 +42,15 @@ pub(crate) fn has_few_dots<T: Scalar>(product @ Product { a, b, c, .. }: &Produc
         && c.rows * c.cols <= 4 * SMALL
         && a.has_dense_rows()
         && b.has_dense_cols()
-        && !b.has_dense_rows()
+        // A vector has dense rows as well.
+        && (!b.has_dense_rows() || (c.cols == 1 && c.rows.max(a.cols) <= SMALL))
         && !product.only_scales_c()
+}
+
+/// Whether the product is a matrix with dense columns times a vector, and its transpose [is small](is_small).
+#[inline(always)]
+pub(crate) fn is_small_column<T: Scalar>(product: &Product<T>) -> bool {
+    product.c.cols == 1 && is_small(&product.transposed())
 }
 
 /// Whether B has so few entries that copying them one by one is quicker than planning, whatever its strides.
