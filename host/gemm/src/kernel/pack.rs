@@ -1,6 +1,6 @@
 //! Packs B into the form that the kernel reads: panels of NR columns.
 
-use crate::arch::Vector;
+use crate::arch::{Vector, opaque};
 use crate::view::raw::{RawMatrix, pieces};
 
 /// A matrix cut into panels of equal width, each with dense rows.
@@ -96,5 +96,45 @@ unsafe fn pack_group<V: Vector, const VECTORS: usize>(
                 vector.store(panel.wrapping_add(row * width + part.start));
             }
         }
+    }
+}
+
+/// Transposes a matrix with short, dense columns into packed panels. A general transpose of each panel would spend as long
+/// on starting as on copying.
+///
+/// # Safety
+///
+/// The processor must support `V`. `from` must be readable, at least a narrow vector high and a whole number of panels
+/// wide, and `to` must be packed panels with room for it.
+#[inline(never)]
+pub(crate) unsafe fn pack_columns<V: Vector>(from: RawMatrix<V::Element>, to: Panels<V::Element>) {
+    // SAFETY: a panel is a whole number of vectors wide, and its last block is moved up to end at the last row.
+    unsafe {
+        if V::HAS_NARROW && from.rows < V::LANES {
+            return pack_columns::<V::Narrow>(from, to);
+        }
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let (width, last_row) = (to.row_stride as usize, from.rows - V::LANES);
+                let (mut col, mut panel) = (0, to.origin);
+                while col < from.cols {
+                    let mut within = 0;
+                    while within < width {
+                        let (source, target) = (from.at(0, col + within), panel.wrapping_add(within));
+                        let mut row = 0;
+                        while row < from.rows {
+                            row = row.min(last_row);
+                            let vectors = V::load_columns(opaque(source.wrapping_add(row)), from.col_stride);
+                            let target = opaque(target.wrapping_add(row * width));
+                            (0..V::LANES).for_each(|lane| vectors[lane].store(target.wrapping_add(lane * width)));
+                            row += V::LANES;
+                        }
+                        within += V::LANES;
+                    }
+                    (col, panel) = (col + width, panel.wrapping_offset(to.panel_stride));
+                }
+            },
+        )
     }
 }

@@ -51,6 +51,7 @@ pub struct Kernels<T: 'static> {
     /// The same in narrow vectors, for short sums, which are mostly the adding up of lanes.
     pub(crate) short_dots: &'static [&'static [DotKernel<T>]],
     pub(crate) copy_block: unsafe fn(RawMatrix<T>, RawMatrix<T>),
+    pub(crate) pack_columns: unsafe fn(RawMatrix<T>, Panels<T>),
     pub(crate) add_block: unsafe fn(RawMatrix<T>, RawMatrix<T>),
     pub(crate) stream_band: unsafe fn(Band<T>, &mut Option<Lookahead>),
     #[cfg_attr(not(feature = "std"), expect(dead_code, reason = "measuring the peak needs a clock"))]
@@ -126,6 +127,7 @@ macro_rules! kernels {
             short_dots: kernels!(@dots <$vector as Vector>::Narrow, small),
             axpys: axpy::axpys::<$vector>,
             copy_block: copy::copy_block::<$vector>,
+            pack_columns: pack::pack_columns::<$vector>,
             add_block: copy::add_block::<$vector>,
             stream_band: copy::stream_band::<$vector>,
             peak_loop: peak::peak_loop::<$vector, $chains>,
