@@ -165,7 +165,7 @@ impl<T: Scalar> Planner<'_, T> {
             let rows = c.rows.min(if on_heap { 256 } else { 8 });
             let cols =
                 if on_heap { even_step(c.cols, (self.caches.l2 / 8 / size_of::<T>() / rows).max(256), 48) } else { 16 };
-            let schedule = planner.schedule(&product.part(0..rows, 0..cols.min(c.cols)));
+            let schedule = planner.schedule_part(&product.part(0..rows, 0..cols.min(c.cols)), product);
             Path::BlockedViaDenseC { schedule, rows, cols }
         }
     }
@@ -200,9 +200,15 @@ impl<T: Scalar> Planner<'_, T> {
 
     /// Decides how the blocked path would block and pack `product`.
     pub(crate) fn schedule(self, product: &Product<T>) -> Schedule {
+        self.schedule_part(product, product)
+    }
+
+    /// The same for a part of `whole`. Its operands come from memory if those of `whole` do, however small it is.
+    fn schedule_part(self, product: &Product<T>, whole: &Product<T>) -> Schedule {
         let Shape { rows, inner, cols } = product.shape();
+        let [a_is_in_memory, b_is_in_memory] = [whole.a, whole.b].map(|operand| self.caches.is_in_memory(operand));
         let tile = Tile::fitting(self.kernels, rows, cols);
-        let regime = Regime::of(tile, self.caches, product);
+        let regime = Regime::of(tile, self.caches, product, b_is_in_memory);
         let limits = self.blocks.unwrap_or_else(|| {
             let limits = regime.limits::<T>(tile, self.caches, rows, cols);
             // A short k leaves room in the caches for more rows and columns.
@@ -216,7 +222,7 @@ impl<T: Scalar> Planner<'_, T> {
         };
 
         let (Product { a, b, .. }, uses) = (*product, blocks.cols / tile.cols());
-        let prefetch = match (regime, self.caches.is_in_memory(a), self.caches.is_in_memory(b)) {
+        let prefetch = match (regime, a_is_in_memory, b_is_in_memory) {
             // These read each operand from end to end, or in a few streams, and the hardware follows that better.
             (Regime::StreamedB | Regime::LongStreams, ..) => Prefetch::Nothing,
             (Regime::NarrowB, ..) if uses == 1 && !a.has_dense_rows() => Prefetch::Nothing,
@@ -227,8 +233,7 @@ impl<T: Scalar> Planner<'_, T> {
             (Regime::NarrowB | Regime::FewCols | Regime::Large, ..) => Prefetch::NextA,
         };
         // Only the loop over dense rows of A can spread its prefetches out.
-        let needs_dense_rows =
-            uses > 1 && !matches!(prefetch, Prefetch::Nothing | Prefetch::NextA) && self.caches.is_in_memory(b);
+        let needs_dense_rows = uses > 1 && !matches!(prefetch, Prefetch::Nothing | Prefetch::NextA) && b_is_in_memory;
         let a_is_usable = self.can_read_a_in_place(a, tile, blocks) && (a.has_dense_rows() || !needs_dense_rows);
         let b_is_usable =
             matches!(regime, Regime::StreamedB | Regime::LongStreams | Regime::FetchedB | Regime::NarrowB)

@@ -28,13 +28,18 @@ pub(super) enum Regime {
 }
 
 impl Regime {
-    pub(super) fn of<T: Scalar>(tile: Tile, caches: CacheSizes, Product { a, b, c, .. }: &Product<T>) -> Self {
+    pub(super) fn of<T: Scalar>(
+        tile: Tile,
+        caches: CacheSizes,
+        Product { a, b, c, .. }: &Product<T>,
+        b_is_in_memory: bool,
+    ) -> Self {
         const FEW: usize = 128;
         if b.has_dense_rows() && b.row_stride.unsigned_abs() <= 512 / size_of::<T>() && c.rows <= FEW {
             Self::NarrowB
         } else if b.has_dense_rows() && (c.rows <= 2 * tile.rows || (c.rows <= FEW && caches.stays_in_l2(*b))) {
             let has_long_streams = c.rows <= 4 && c.cols >= PAGE_BYTES / size_of::<T>();
-            match (caches.is_in_memory(*b), has_long_streams) {
+            match (b_is_in_memory, has_long_streams) {
                 (false, _) => Self::StreamedB,
                 (true, true) => Self::LongStreams,
                 (true, false) => Self::FetchedB,
