@@ -3,6 +3,7 @@
 //! The estimates count the cycles of a core that does two multiply-adds and two loads of narrow vectors in each. They leave
 //! out the time to fetch the operands from memory, which is much the same for every choice.
 
+use super::caches::{L1_ROOM_BYTES, L2_ROOM_BYTES};
 use crate::arch::Scalar;
 use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::Kernels;
@@ -59,7 +60,8 @@ impl Method {
         // The dot-product kernel streams A, and copies only B. So A should be the larger, if its rows are dense.
         let Product { a, b, c, .. } = product;
         let dots_are_transposed = b.has_dense_cols() && (c.cols > c.rows || !a.has_dense_rows());
-        let dots = dot_products(lanes, if dots_are_transposed { &transposed } else { product });
+        let dots =
+            dot_products(lanes, kernels.dots.len() as u64, if dots_are_transposed { &transposed } else { product });
         if dots < plain.min(turned) {
             Self { kernel: Kernel::DotProducts, is_transposed: dots_are_transposed }
         } else {
@@ -100,6 +102,10 @@ impl Lanes {
     }
 }
 
+const fn entries_in<T>(bytes: usize) -> u64 {
+    (bytes / size_of::<T>()) as u64
+}
+
 #[inline(always)]
 fn extents<T: Scalar>(product: &Product<T>) -> [u64; 3] {
     let Shape { rows, inner, cols } = product.shape();
@@ -124,18 +130,22 @@ fn outer_products<T: Scalar>(lanes: Lanes, product @ Product { a, b, c, .. }: &P
     let stores = rows * vectors * if cols >> lanes.narrow == 0 { MASKED_STORE } else { STORE };
     let copy_b = if b.has_dense_rows() { 0 } else { lanes.copy(inner, cols) };
     let copy_c = if c.has_dense_rows() { 0 } else { lanes.copy(rows, cols) << u32::from(product.beta != T::ZERO) };
+    // A larger C is computed piece by piece, and each piece packs its operands again.
+    let copy_c = if rows * cols > entries_in::<T>(L1_ROOM_BYTES) { copy_c + copy_c / 2 } else { copy_c };
     inner * step + tiles * TILE + stores + copy_b + copy_c
 }
 
 #[inline(always)]
-fn dot_products<T: Scalar>(lanes: Lanes, product @ Product { a, b, .. }: &Product<T>) -> u64 {
+fn dot_products<T: Scalar>(lanes: Lanes, widest_tile: u64, product @ Product { a, b, .. }: &Product<T>) -> u64 {
     let [rows, inner, cols] = extents(product);
     if !a.has_dense_rows() {
         return u64::MAX;
     }
     // Each vector of A feeds at most three multiply-adds, so the loads take a little longer than those.
-    // With many columns, one operand also has to come from L2 again and again.
-    let step = (rows * cols * MULTIPLY_ADD * if cols > 8 { 21 } else { 18 } / 16).max(STEP);
+    // With many columns, one operand also has to come from L2 again and again. And a large A is fetched by the first column
+    // of tiles alone, so the arithmetic of the others hides none of the wait.
+    let waits = cols > 8 || (cols > widest_tile && rows * inner > entries_in::<T>(L2_ROOM_BYTES));
+    let step = (rows * cols * MULTIPLY_ADD * if waits { 21 } else { 18 } / 16).max(STEP);
     let copy_b = if b.has_dense_cols() { 0 } else { lanes.copy(inner, cols) };
     lanes.vectors(inner) * step + rows * cols * REDUCTION + cols.div_ceil(3) * DOT_COLUMN + copy_b
 }
