@@ -141,6 +141,20 @@ impl<V: Vector> Cursor<V> {
         };
         // SAFETY: only the selected lanes are read.
         unsafe {
+            // Twelve sums leave room in sixteen registers for the vectors of the tile's shorter side only.
+            if COLS == 4 && ROWS == 3 {
+                let mut rows = [V::zero(); ROWS];
+                for i in 0..ROWS {
+                    rows[i] = V::load_some_or_zero(address(self.a, i, self.a_stride), mask);
+                }
+                for j in 0..COLS {
+                    let column = V::load_some_or_zero(address(self.b, j, self.b_stride), mask);
+                    for i in 0..ROWS {
+                        sums[i][j] = sums[i][j].accumulate(rows[i], column);
+                    }
+                }
+                return;
+            }
             let mut columns = [V::zero(); COLS];
             for j in 0..COLS {
                 columns[j] = V::load_some_or_zero(address(self.b, j, self.b_stride), mask);

@@ -83,7 +83,7 @@ macro_rules! by_isa {
                 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6 7 8], 3: [1 2 3 4 5 6 7 8], 4: [1 2 3 4 5 6]
             })),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Isa::Avx2 => by_isa!(@table $type, $table!(arch::avx2::$vector, main: 2, chains: 12, dots: small, tiles: {
+            Isa::Avx2 => by_isa!(@table $type, $table!(arch::avx2::$vector, main: 2, chains: 12, dots: medium, tiles: {
                 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6], 3: [1 2 3 4]
             })),
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
@@ -103,8 +103,11 @@ macro_rules! by_isa {
 }
 
 macro_rules! kernels {
-    // The small tiles fit in sixteen registers, and the wide ones in thirty-two.
+    // The small and medium tiles fit in sixteen registers, and the wide ones in thirty-two.
     (@dots $vector:ty, small) => { kernels!(@dots $vector, 1: [1 2 3 4 5 6], 2: [1 2 3 4 5 6], 3: [1 2 3 4]) };
+    (@dots $vector:ty, medium) => {
+        kernels!(@dots $vector, 1: [1 2 3 4 5 6], 2: [1 2 3 4 5 6], 3: [1 2 3 4], 4: [1 2 3])
+    };
     (@dots $vector:ty, wide) => {
         kernels!(@dots $vector, 1: [1 2 3 4 5 6], 2: [1 2 3 4 5 6], 3: [1 2 3 4 5 6], 4: [1 2 3 4 5 6], 5: [1 2 3 4])
     };
