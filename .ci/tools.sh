@@ -3,6 +3,8 @@ set -euo pipefail
 
 TOOLS=${TILEWRIGHT_CI_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/tilewright-ci}
 BARE_TARGETS=(thumbv6m-none-eabi thumbv7em-none-eabihf thumbv8m.main-none-eabihf riscv32imac-unknown-none-elf)
+# Nothing is compiled twice from nearly the same source, so incremental builds would only cost time.
+export CARGO_INCREMENTAL=0
 mkdir -p "$TOOLS/bin"
 export PATH=$TOOLS/bin:$PATH
 
@@ -57,7 +59,7 @@ copy_command() {
 
 need_node() {
     command -v node >/dev/null || need_conda node 'nodejs>=20.11'
-    }
+}
 
 # need_conda NAME PACKAGE...: installs conda-forge's packages into a private folder, and puts it on PATH.
 need_conda() {

@@ -123,7 +123,7 @@ macro_rules! real_type {
                         multiply_by_tiny_b(engine, &{ product });
                     } else if plan::has_tiny_c(&product) {
                         multiply_by_tiny_c(engine, &{ product });
-                    } else if plan::is_small_column(&product) {
+                    } else if plan::is_small_column(engine.kernels(), &product) {
                         multiply_transposed(engine, &{ product });
                     } else {
                         multiply_planned(engine, &{ product });

@@ -30,24 +30,33 @@ pub(crate) unsafe fn axpys<V: Vector>(product: &Product<V::Element>, prefetches:
         V::enabled(
             #[inline(always)]
             move || {
-                let mut k = 0;
+                let Product { beta, c, .. } = *product;
+                // Masked stores are slow, so the columns past the last whole vector stay in a register until the end.
+                let whole = c.cols - c.cols % V::LANES;
+                let (mut k, mut edge) = (0, V::zero());
+                if whole < c.cols {
+                    edge = scaled(c.at(0, whole), beta, Some(V::mask(c.cols - whole)));
+                }
                 while product.a.cols - k >= AXPY_ROWS {
-                    add_rows::<V, AXPY_ROWS>(product.k_range(k..k + AXPY_ROWS), prefetches);
+                    add_rows::<V, AXPY_ROWS>(product.k_range(k..k + AXPY_ROWS), &mut edge, prefetches);
                     k += AXPY_ROWS;
                 }
                 if product.a.cols - k >= 4 {
-                    add_rows::<V, 4>(product.k_range(k..k + 4), false);
+                    add_rows::<V, 4>(product.k_range(k..k + 4), &mut edge, false);
                     k += 4;
                 }
                 for k in k..product.a.cols {
-                    add_rows::<V, 1>(product.k_range(k..k + 1), false);
+                    add_rows::<V, 1>(product.k_range(k..k + 1), &mut edge, false);
+                }
+                if whole < c.cols {
+                    edge.store_some(c.at(0, whole), Some(V::mask(c.cols - whole)));
                 }
             },
         )
     }
 }
 
-/// Adds multiples of `ROWS` rows of B to C.
+/// Adds multiples of `ROWS` rows of B to the whole vectors of C, and to `edge`, which holds its other columns.
 ///
 /// # Safety
 ///
@@ -55,6 +64,7 @@ pub(crate) unsafe fn axpys<V: Vector>(product: &Product<V::Element>, prefetches:
 #[inline(always)]
 unsafe fn add_rows<V: Vector, const ROWS: usize>(
     Product { alpha, a, b, beta, c }: Product<V::Element>,
+    edge: &mut V,
     prefetches: bool,
 ) {
     // SAFETY: whole vectors are used only while they fit in a row, and the mask covers the rest.
@@ -67,18 +77,18 @@ unsafe fn add_rows<V: Vector, const ROWS: usize>(
         let mut col = 0;
         // Most passes only add to C, and this loop does that with the fewest instructions.
         while beta == V::Element::ONE && !prefetches && col + 2 * V::LANES <= whole {
-            add_columns(factors, b, V::Element::ONE, c, col, None);
-            add_columns(factors, b, V::Element::ONE, c, col + V::LANES, None);
+            add_columns(factors, b, V::Element::ONE, c, col);
+            add_columns(factors, b, V::Element::ONE, c, col + V::LANES);
             col += 2 * V::LANES;
         }
         for col in (col..whole).step_by(V::LANES) {
             if prefetches && col % line_length::<V::Element>() == 0 {
                 prefetch_rows::<V, ROWS>(b, 0, col);
             }
-            add_columns(factors, b, beta, c, col, None);
+            add_columns(factors, b, beta, c, col);
         }
         if whole < c.cols {
-            add_columns(factors, b, beta, c, whole, Some(V::mask(c.cols - whole)));
+            *edge = with_multiples(*edge, factors, b, whole, Some(V::mask(c.cols - whole)));
         }
     }
 }
@@ -87,7 +97,7 @@ unsafe fn add_rows<V: Vector, const ROWS: usize>(
 ///
 /// # Safety
 ///
-/// As for [`add_rows`], and the selected lanes must lie within the rows of B and C.
+/// As for [`add_rows`], and the vector must lie within the rows of B and C.
 #[inline(always)]
 unsafe fn add_columns<V: Vector, const ROWS: usize>(
     factors: [V; ROWS],
@@ -95,18 +105,42 @@ unsafe fn add_columns<V: Vector, const ROWS: usize>(
     beta: V::Element,
     c: RawMatrix<V::Element>,
     col: usize,
-    mask: Option<V::Mask>,
 ) {
-    // SAFETY: only the selected lanes are accessed, and C is read only if `beta` is not zero.
+    let target = c.origin.wrapping_add(col);
+    // SAFETY: the vector lies within both.
+    unsafe { with_multiples(scaled(target, beta, None), factors, b, col, None).store(target) }
+}
+
+/// `beta` times a vector of C, which isn't read if `beta` is zero.
+///
+/// # Safety
+///
+/// The processor must support `V`, and the selected lanes must be readable.
+#[inline(always)]
+unsafe fn scaled<V: Vector>(c: *mut V::Element, beta: V::Element, mask: Option<V::Mask>) -> V {
+    // SAFETY: only the selected lanes are read.
     unsafe {
-        let target = c.origin.wrapping_add(col);
-        let mut sum = if beta == V::Element::ZERO { V::zero() } else { V::load_some(target, mask) };
-        if beta != V::Element::ZERO && beta != V::Element::ONE {
-            sum = sum.mul(V::splat(beta));
-        }
-        for k in 0..ROWS {
-            sum = V::load_some(b.at(k, 0).wrapping_add(col), mask).mul_add(factors[k], sum);
-        }
-        sum.store_some(target, mask);
+        let old = if beta == V::Element::ZERO { V::zero() } else { V::load_some(c, mask) };
+        if beta == V::Element::ZERO || beta == V::Element::ONE { old } else { old.mul(V::splat(beta)) }
     }
+}
+
+/// Adds to `sum` a multiple of each row's vector that starts at column `col`.
+///
+/// # Safety
+///
+/// As for [`add_rows`], and the selected lanes must lie within the rows of B.
+#[inline(always)]
+unsafe fn with_multiples<V: Vector, const ROWS: usize>(
+    mut sum: V,
+    factors: [V; ROWS],
+    b: RawMatrix<V::Element>,
+    col: usize,
+    mask: Option<V::Mask>,
+) -> V {
+    for k in 0..ROWS {
+        // SAFETY: only the selected lanes are read.
+        sum = unsafe { V::load_some(b.at(k, 0).wrapping_add(col), mask).mul_add(factors[k], sum) };
+    }
+    sum
 }

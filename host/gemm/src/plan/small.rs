@@ -3,6 +3,7 @@
 use super::caches::{L2_ROOM_BYTES, stays_in_l1};
 use crate::arch::{LINE_BYTES, Scalar};
 use crate::kernel::product::Product;
+use crate::kernel::table::Kernels;
 
 /// If no dimension is above this, a product with dense rows needs no plan.
 const SMALL: usize = 64;
@@ -49,8 +50,10 @@ pub(crate) fn has_few_dots<T: Scalar>(product @ Product { a, b, c, .. }: &Produc
 
 /// Whether the product is a matrix with dense columns times a vector, and its transpose [is small](is_small).
 #[inline(always)]
-pub(crate) fn is_small_column<T: Scalar>(product: &Product<T>) -> bool {
-    product.c.cols == 1 && is_small(&product.transposed())
+pub(crate) fn is_small_column<T: Scalar>(kernels: &Kernels<T>, product @ Product { a, c, .. }: &Product<T>) -> bool {
+    // Each step of a tile of one row waits for the step before, so many long tiles are slower than a plan.
+    let has_few_steps = || a.cols <= SMALL / 4 || c.rows <= 2 * kernels.widths.len() * kernels.lanes;
+    c.cols == 1 && is_small(&product.transposed()) && has_few_steps()
 }
 
 /// Whether B has so few entries that copying them one by one is quicker than planning, whatever its strides.
