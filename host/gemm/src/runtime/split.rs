@@ -15,7 +15,7 @@ use crate::view::raw::RawMatrix;
 
 /// The least work that is shared, in vector multiply-adds. It takes about 20 µs. A worker that is still awake from the last
 /// call then saves a third of the time, and one that is asleep costs about as much as it saves.
-const LEAST_SHARED_WORK: usize = 125_000;
+const LEAST_SHARED_WORK: usize = 1 << 17;
 
 /// The work that pays for each thread beyond the second. It is more, because the caller wakes them one after another.
 const WORK_PER_THREAD: usize = 250_000;
@@ -25,7 +25,9 @@ const WORK_PER_THREAD: usize = 250_000;
 pub(crate) fn threads_for<T>(engine: &Engine, Shape { rows, inner, cols }: Shape, kernels: &Kernels<T>) -> usize {
     // A thin product is limited by memory, so it counts as at least 4 × 4.
     let work = rows.max(4).saturating_mul(cols.max(4)).saturating_mul(inner) >> kernels.lanes.trailing_zeros();
-    if work < LEAST_SHARED_WORK { 1 } else { (work / WORK_PER_THREAD).max(2).min(engine.threads()) }
+    // Cores with vectors of 16 bytes often have twice as many units for them.
+    let least = if kernels.lanes * size_of::<T>() <= 16 { 2 * LEAST_SHARED_WORK } else { LEAST_SHARED_WORK };
+    if work < least { 1 } else { (work / WORK_PER_THREAD).max(2).min(engine.threads()) }
 }
 
 /// Calls `run` once with each number below `count`, on up to `threads` threads, which the engine must have.
