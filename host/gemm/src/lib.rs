@@ -18,6 +18,7 @@ extern crate alloc;
 extern crate std;
 
 mod api;
+#[cfg_attr(test, allow(dead_code, reason = "the unit tests leave the SIMD kernels out"))]
 mod arch;
 mod driver;
 mod family;

@@ -75,18 +75,20 @@ pub(crate) struct TileWidth<T: 'static> {
 ///
 /// `tiles` gives the heights for each width in vectors. A tile of MR rows by v vectors needs MR·v registers for its sums,
 /// v for a row of B, and at least one for A. One that multiplies by lane needs MR for A and two for B.
+///
+/// The unit tests run no kernel, so they leave the SIMD tables out. Compiling those a second time would take a minute.
 macro_rules! by_isa {
     ($isa:expr, $vector:ident, $table:ident: $type:ty) => {
         match $isa {
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2", not(test)))]
             Isa::Avx512 => by_isa!(@table $type, $table!(arch::avx512::$vector, main: 3, chains: 24, dots: wide, tiles: {
                 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6 7 8], 3: [1 2 3 4 5 6 7 8], 4: [1 2 3 4 5 6]
             })),
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2", not(test)))]
             Isa::Avx2 => by_isa!(@table $type, $table!(arch::avx2::$vector, main: 2, chains: 12, dots: medium, tiles: {
                 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6], 3: [1 2 3 4]
             })),
-            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon", not(test)))]
             Isa::Neon => by_isa!(@table $type, $table!(arch::neon::$vector, main: 4, chains: 24, dots: small, tiles: {
                 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6 7 8], 3: [1 2 3 4 5 6 7], 4: [1 2 3 4 5 6]
             })),
