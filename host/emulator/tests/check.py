@@ -169,10 +169,13 @@ class Calls(Test):
         self.assertIn(f"main.c:{self.line_of('count')}", profile["ending"])
         self.assertAlmostEqual(profile["instructions"], 50_000, delta=100)
         command = "tilewright profile fw.elf --chip stm32h743 --json --function count".split()
-        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE) as running:
-            time.sleep(2)
-            running.send_signal(signal.SIGINT)
-            self.assertIn("SIGINT", json.loads(running.stdout.read())["ending"])
+        # A shell starts its background jobs with SIGINT ignored, and the command would inherit that.
+        heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        running = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, preexec_fn=heed)
+        self.addCleanup(running.kill)
+        time.sleep(2)
+        running.send_signal(signal.SIGINT)
+        self.assertIn("SIGINT", json.loads(running.communicate(timeout=60)[0])["ending"])
 
     def test_budgets_baselines_and_the_page_work(self):
         self.call("scan -o base.json --html page.html --callgrind out.callgrind -- table 128")
