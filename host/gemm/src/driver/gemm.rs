@@ -265,12 +265,11 @@ pub(crate) unsafe fn pack_b<T: Scalar>(kernels: &Kernels<T>, tile: Tile, b: RawM
             return (kernels.widths[tile.vectors - 1].pack_rows)(b, panels);
         }
         let has_short_cols = b.has_dense_cols() && (kernels.narrow_lanes..128).contains(&b.rows);
-        let packed = if has_short_cols { b.cols / tile.cols() } else { 0 };
-        if packed > 0 {
-            (kernels.pack_columns)(b.block(0..b.rows, 0..packed * tile.cols()), panels);
+        let panels_at_once = if has_short_cols { b.cols / tile.cols() } else { 0 };
+        if panels_at_once > 0 {
+            (kernels.pack_columns)(b.block(0..b.rows, 0..panels_at_once * tile.cols()), panels);
         }
-        for index in packed..b.cols.div_ceil(tile.cols()) {
-            let cols = index * tile.cols()..b.cols.min((index + 1) * tile.cols());
+        for (index, cols) in pieces(b.cols, tile.cols()).enumerate().skip(panels_at_once) {
             (kernels.copy_block)(b.block(0..b.rows, cols.clone()), panels.panel(index, b.rows, cols.len()));
         }
     }

@@ -107,7 +107,7 @@ unsafe fn add_columns<V: Vector, const ROWS: usize>(
     col: usize,
 ) {
     let target = c.origin.wrapping_add(col);
-    // SAFETY: the vector lies within both.
+    // SAFETY: the vector lies within the rows of B and C.
     unsafe { with_multiples(scaled(target, beta, None), factors, b, col, None).store(target) }
 }
 

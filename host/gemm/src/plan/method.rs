@@ -1,7 +1,7 @@
 //! Chooses the kernel for a product, and which way round it runs, by estimating what each choice costs.
 //!
 //! The estimates count the cycles of a core that does two multiply-adds and two loads of narrow vectors in each. They leave
-//! out the time to fetch the operands from memory, which is much the same for every choice.
+//! out the time to fetch the operands from memory, except where one choice waits longer for them than another.
 
 use super::caches::{L1_ROOM_BYTES, L2_ROOM_BYTES};
 use crate::arch::Scalar;
@@ -141,7 +141,7 @@ fn dot_products<T: Scalar>(lanes: Lanes, widest_tile: u64, product @ Product { a
     if !a.has_dense_rows() {
         return u64::MAX;
     }
-    // Each vector of A feeds at most three multiply-adds, so the loads take a little longer than those.
+    // Each vector of A feeds only a few multiply-adds, so the loads take a little longer than those.
     // With many columns, one operand also has to come from L2 again and again. And a large A is fetched by the first column
     // of tiles alone, so the arithmetic of the others hides none of the wait.
     let waits = cols > 8 || (cols > widest_tile && rows * inner > entries_in::<T>(L2_ROOM_BYTES));

@@ -51,7 +51,8 @@ pub(crate) fn has_few_dots<T: Scalar>(product @ Product { a, b, c, .. }: &Produc
 /// Whether the product is a matrix with dense columns times a vector, and its transpose [is small](is_small).
 #[inline(always)]
 pub(crate) fn is_small_column<T: Scalar>(kernels: &Kernels<T>, product @ Product { a, c, .. }: &Product<T>) -> bool {
-    // Each step of a tile of one row waits for the step before, so many long tiles are slower than a plan.
+    // A tile of one row has too few sums to keep the FMA units busy. Past two such tiles with a long k, it is quicker to
+    // make a plan, which sums whole rows of the matrix.
     let has_few_steps = || a.cols <= SMALL / 4 || c.rows <= 2 * kernels.widths.len() * kernels.lanes;
     c.cols == 1 && is_small(&product.transposed()) && has_few_steps()
 }
