@@ -78,12 +78,12 @@ fn matrices_beyond_the_caches() {
     let reversed = Layout { lines_reversed: true, padding: 1, ..COLUMNS };
     for (shape, layout) in [
         ([1024, 1024], ROWS),
-        ([1001, 1203], ROWS),
+        ([1501, 1603], ROWS),
         ([7, 150_001], ROWS),
         ([150_001, 7], ROWS),
         ([70, 15_003], reversed),
-        ([21, 100_003], ROWS),
-        ([100_003, 21], ROWS),
+        ([21, 120_003], ROWS),
+        ([120_003, 21], ROWS),
     ] {
         check::<i32>(shape, [layout; 2]);
         check::<i64>(shape, [layout; 2]);

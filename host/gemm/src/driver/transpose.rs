@@ -3,8 +3,9 @@
 use core::ops::Range;
 
 use crate::arch::{Scalar, finish_streaming, line_length};
-use crate::kernel::copy::{Band, along_rows};
+use crate::kernel::copy::along_rows;
 use crate::kernel::lookahead::Lookahead;
+use crate::kernel::stream::Band;
 use crate::kernel::table::Kernels;
 use crate::view::raw::{RawMatrix, pieces};
 
@@ -21,8 +22,8 @@ pub(crate) unsafe fn copy_direct<T: Scalar>(kernels: &Kernels<T>, from: RawMatri
     }
 }
 
-/// How [`copy_staged`] cuts a transpose up. A block is read and written in runs of 8 or 16 cache lines: shorter runs slow the
-/// memory down, and with longer ones the block outgrows L2. It passes through a buffer in L1, a strip of rows at a time.
+/// How [`copy_staged`] cuts a transpose up. A block is read and written in runs of 8 to 16 cache lines: shorter runs slow the
+/// memory down, and with longer ones the block outgrows L2. It passes through two buffers in turn, a strip of rows at a time.
 pub(crate) struct Stage {
     rows: usize,
     cols: usize,
@@ -35,24 +36,28 @@ pub(crate) struct Stage {
 impl Stage {
     /// The stage for a copy, if it is a transpose that can be written in runs long enough to be worth it.
     pub(crate) fn for_copy<T: Copy>(from: RawMatrix<T>, to: RawMatrix<T>) -> Option<Self> {
-        let (line, run) = (line_length::<T>(), 16 * line_length::<T>());
+        /// A side of up to this many entries isn't cut, so that one matrix is read or written from end to end.
+        const SHORT_SIDE: usize = 320;
+        let line = line_length::<T>();
+        let in_bands = |rows, cols| Self { rows, cols, strip_rows: line, stride: cols + line };
         // The hardware follows a few rows of the target well enough by itself.
         if !from.has_dense_cols() || from.has_dense_rows() || !to.has_dense_rows() || to.rows < 8 {
             None
-        } else if to.cols <= run && to.row_stride == to.cols as isize {
-            let rows = (8 * run / to.cols).max(8 * line).next_multiple_of(line);
-            Some(Self { rows, cols: to.cols, strip_rows: rows, stride: to.cols })
+        } else if to.cols <= SHORT_SIDE && to.row_stride == to.cols as isize {
+            let strip_rows = (128 * line / to.cols).next_multiple_of(line);
+            Some(Self { rows: (8 * line).next_multiple_of(strip_rows), cols: to.cols, strip_rows, stride: to.cols })
+        } else if to.cols < 4 * line {
+            None
+        } else if to.rows <= SHORT_SIDE {
+            Some(in_bands(to.rows, 8 * line))
         } else {
-            // Source rows that share a few sets would be evicted between two strips.
-            let (rows, strip_rows) =
-                if from.transposed().has_conflicting_rows() { (8 * line, 8 * line) } else { (128, line) };
-            (to.cols >= 4 * line).then_some(Self { rows, cols: run, strip_rows, stride: run + line })
+            Some(in_bands(12 * line, 16 * line))
         }
     }
 
-    /// The number of elements in the buffer.
+    /// The number of elements in the two buffers.
     pub(crate) const fn length(&self) -> usize {
-        self.strip_rows * self.stride
+        2 * self.strip_rows * self.stride
     }
 
     /// The band that writes `cols` of `target` from the buffer.
@@ -66,8 +71,8 @@ impl Stage {
     }
 }
 
-/// Transposes each block into a buffer, and streams it out from there in whole cache lines, whatever the strides.
-/// While one block is written, the next is prefetched.
+/// Transposes each strip into a buffer, and streams it out from there in whole cache lines, whatever the strides.
+/// [`crate::kernel::stream`] shows how the steps overlap.
 ///
 /// # Safety
 ///
@@ -85,19 +90,25 @@ pub(crate) unsafe fn copy_staged<T: Scalar>(
     let bands = pieces(to.cols, stage.cols);
     let mut blocks =
         bands.flat_map(|cols| pieces(to.rows, stage.rows).map(move |rows| (rows, cols.clone()))).peekable();
+    let (mut buffer, mut spare) = (scratch, scratch.wrapping_add(stage.length() / 2));
+    let (no_strip, no_buffer) = (from.block(0..0, 0..0), to.block(0..0, 0..0));
+    let mut waiting = Band { from: no_buffer, to: no_buffer, cols: 0..0 };
     while let Some((rows, cols)) = blocks.next() {
         let mut ahead = blocks.peek().and_then(|next| Lookahead::new(source_of(next.clone())));
         for strip in pieces(rows.len(), stage.strip_rows) {
             let strip = rows.start + strip.start..rows.start + strip.end;
             let (source, target) = (source_of((strip.clone(), cols.clone())), to.block(strip, 0..to.cols));
-            let staged = RawMatrix::row_major(scratch, source.rows, source.cols, stage.stride);
-            // SAFETY: the strip lies within the matrices, and fits the buffer. Rows are joined only if they have no gaps.
-            unsafe {
-                (kernels.copy_block)(source, staged);
-                (kernels.stream_band)(stage.band(staged, target, cols.clone()), &mut ahead);
-            }
+            let staged = RawMatrix::row_major(buffer, source.rows, source.cols, stage.stride);
+            let band = stage.band(staged, target, cols.clone());
+            band.prefetch_ends();
+            // SAFETY: the strip lies within the matrices and fits its buffer, and the waiting band is in the other one.
+            // Rows are joined only if they have no gaps.
+            unsafe { (kernels.stage_and_stream)(source, staged, waiting, &mut ahead) };
+            (waiting, buffer, spare) = (band, spare, buffer);
         }
     }
+    // SAFETY: as above, with an empty strip.
+    unsafe { (kernels.stage_and_stream)(no_strip, no_buffer, waiting, &mut None) };
     finish_streaming();
 }
 
@@ -129,6 +140,38 @@ pub(crate) unsafe fn in_place<T: Scalar>(kernels: &Kernels<T>, matrix: RawMatrix
                     (kernels.copy_block)(lower.transposed(), upper);
                 }
                 (kernels.copy_block)(saved, lower);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec;
+    use alloc::vec::Vec;
+
+    use super::*;
+    use crate::arch::isa::Isa;
+    use crate::kernel::table::HasKernels;
+
+    /// The public functions stage only what outgrows this machine's caches, which is too large to try at every alignment.
+    #[test]
+    fn a_staged_copy_writes_each_entry_and_nothing_else() {
+        for [rows, cols, padding] in [[8, 3, 0], [300, 17, 0], [70, 320, 0], [33, 321, 0], [9, 129, 2], [401, 530, 1]] {
+            for offset in 0..line_length::<f32>() {
+                let (mut source, stride) = ((0..rows * cols).map(|it| it as f32).collect::<Vec<_>>(), cols + padding);
+                let mut target = vec![-1.0; offset + (rows + 1) * stride];
+                let mut expected = target.clone();
+                for (index, &entry) in source.iter().enumerate() {
+                    expected[offset + index % rows * stride + index / rows] = entry;
+                }
+                let from = RawMatrix::row_major(source.as_mut_ptr(), cols, rows, rows).transposed();
+                let to = RawMatrix::row_major(target[offset..].as_mut_ptr(), rows, cols, stride);
+                let stage = Stage::for_copy(from, to).unwrap();
+                let mut scratch = vec![0.0; stage.length()];
+                // SAFETY: every processor has the portable kernels, and the three vectors hold the matrices and the stage.
+                unsafe { copy_staged(f32::kernels(Isa::Portable), from, to, &stage, scratch.as_mut_ptr()) };
+                assert!(target == expected, "{rows}x{cols} at {offset}");
             }
         }
     }

@@ -2,8 +2,7 @@
 
 use core::ops::Range;
 
-use super::lookahead::{Lookahead, STREAMS};
-use crate::arch::{LINE_BYTES, Vector, line_length, opaque};
+use crate::arch::{Vector, line_length, opaque};
 use crate::view::raw::{RawMatrix, pieces};
 
 /// Copies a block between any two layouts, through the caches.
@@ -252,57 +251,4 @@ unsafe fn transpose_square<V: Vector>(
 fn aligned_pieces<T>(matrix: RawMatrix<T>, step: usize) -> impl Iterator<Item = Range<usize>> {
     let skew = if matrix.cols < 128 { 0 } else { matrix.origin.addr() / size_of::<T>() % step.min(line_length::<T>()) };
     pieces(skew + matrix.cols, step).map(move |piece| piece.start.saturating_sub(skew)..piece.end - skew)
-}
-
-/// A range of columns to write in a matrix with dense rows. In each row, both ends of the range are moved right to the
-/// next line boundary, unless they are the ends of the row. Neighbouring bands then meet exactly and share no line.
-pub(crate) struct Band<T> {
-    /// The new values, in dense rows, from column `cols.start` to one line past `cols.end` or to the end of `to`.
-    pub(crate) from: RawMatrix<T>,
-    pub(crate) to: RawMatrix<T>,
-    pub(crate) cols: Range<usize>,
-}
-
-/// Writes a band with non-temporal stores, which saves reading each line first. Meanwhile it prefetches as many lines
-/// of `ahead` as it writes.
-///
-/// # Safety
-///
-/// The processor must support `V`, `from` must be readable and `to` writable, and `cols.start` must be a whole number
-/// of lines.
-pub(crate) unsafe fn stream_band<V: Vector>(band: Band<V::Element>, ahead: &mut Option<Lookahead>) {
-    let Band { from, to, cols } = band;
-    // SAFETY: each row's columns lie within both matrices, and streamed vectors start on a line boundary.
-    unsafe {
-        V::enabled(
-            #[inline(always)]
-            move || {
-                let line = line_length::<V::Element>();
-                let mut lines = 0;
-                for row in 0..to.rows {
-                    let (source, target) = (from.at(row, 0), to.at(row, cols.start));
-                    let skew = target.addr().wrapping_neg() % LINE_BYTES / size_of::<V::Element>();
-                    let (start, end) = (skew.min(from.cols), (skew + cols.len()).min(from.cols));
-                    let tail = end - (end - start) % line;
-                    if cols.start == 0 {
-                        V::copy(source, target, start);
-                    }
-                    let mut col = start;
-                    while col < tail {
-                        if let Some(ahead) = ahead.as_mut().filter(|_| lines % STREAMS == 0) {
-                            ahead.step();
-                        }
-                        lines += 1;
-                        for _ in 0..line / V::LANES {
-                            V::load(source.wrapping_add(col)).stream(target.wrapping_add(col));
-                            col += V::LANES;
-                        }
-                    }
-                    if tail < end {
-                        V::copy(source.wrapping_add(tail), target.wrapping_add(tail), end - tail);
-                    }
-                }
-            },
-        )
-    }
 }

@@ -13,5 +13,6 @@ pub(crate) mod pack;
 pub(crate) mod peak;
 pub(crate) mod product;
 pub(crate) mod solve;
+pub(crate) mod stream;
 pub(crate) mod table;
 pub(crate) mod tile;

@@ -2,15 +2,15 @@
 
 use core::ops::{Div, Neg, Sub};
 
-use super::copy::{self, Band};
 use super::dot::{self, DotColumn};
 use super::expand::{self, Expansion};
 use super::lookahead::Lookahead;
 use super::pack::{self, Panels};
 use super::product::Product;
 use super::solve::{self, Strip};
+use super::stream::{self, Band};
 use super::tile::{self, BiasAndClamp, TileRow};
-use super::{axpy, peak};
+use super::{axpy, copy, peak};
 use crate::arch::isa::Isa;
 use crate::arch::{self, Scalar, Vector};
 use crate::view::raw::RawMatrix;
@@ -53,12 +53,13 @@ pub struct Kernels<T: 'static> {
     pub(crate) copy_block: unsafe fn(RawMatrix<T>, RawMatrix<T>),
     pub(crate) pack_columns: unsafe fn(RawMatrix<T>, Panels<T>),
     pub(crate) add_block: unsafe fn(RawMatrix<T>, RawMatrix<T>),
-    pub(crate) stream_band: unsafe fn(Band<T>, &mut Option<Lookahead>),
+    pub(crate) stage_and_stream: StreamKernel<T>,
     #[cfg_attr(not(feature = "std"), expect(dead_code, reason = "measuring the peak needs a clock"))]
     pub(crate) peak_loop: unsafe fn(usize, T) -> usize,
 }
 
 type DotKernel<T> = unsafe fn(&mut DotColumn<T>);
+type StreamKernel<T> = unsafe fn(RawMatrix<T>, RawMatrix<T>, Band<T>, &mut Option<Lookahead>);
 pub type TileKernel<T, F = ()> = unsafe fn(&mut TileRow<T, F>);
 pub type SolveKernel<T> = unsafe fn(&Strip<T>);
 pub type ExpandKernel<T> = unsafe fn(&Expansion<T>, RawMatrix<T>, Panels<T>);
@@ -76,7 +77,7 @@ pub(crate) struct TileWidth<T: 'static> {
 /// `tiles` gives the heights for each width in vectors. A tile of MR rows by v vectors needs MR·v registers for its sums,
 /// v for a row of B, and at least one for A. One that multiplies by lane needs MR for A and two for B.
 ///
-/// The unit tests run no kernel, so they leave the SIMD tables out. Compiling those a second time would take a minute.
+/// The unit tests run only portable kernels, so they leave the SIMD tables out. Compiling those a second time would take a minute.
 macro_rules! by_isa {
     ($isa:expr, $vector:ident, $table:ident: $type:ty) => {
         match $isa {
@@ -134,7 +135,7 @@ macro_rules! kernels {
             copy_block: copy::copy_block::<$vector>,
             pack_columns: pack::pack_columns::<$vector>,
             add_block: copy::add_block::<$vector>,
-            stream_band: copy::stream_band::<$vector>,
+            stage_and_stream: stream::stage_and_stream::<$vector>,
             peak_loop: peak::peak_loop::<$vector, $chains>,
         }
     };
