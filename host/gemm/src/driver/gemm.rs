@@ -69,7 +69,7 @@ pub(crate) unsafe fn multiply_small<T: Scalar>(kernels: &Kernels<T>, Product { a
     let b = Panels::in_place(b, tile.cols());
     // SAFETY: the panels are B itself, cut at the tile's width.
     unsafe {
-        multiply_tile_rows(kernels, tile, TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, finish: () })
+        multiply_tile_rows(kernels, tile, TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, variant: () })
     }
 }
 
@@ -210,7 +210,7 @@ pub(crate) unsafe fn for_each_block<T: Scalar>(
                 a = packed;
             }
         }
-        multiply(&block, TileRow { alpha, a, b: panels, beta, c, prefetch_c, ahead, finish: () });
+        multiply(&block, TileRow { alpha, a, b: panels, beta, c, prefetch_c, ahead, variant: () });
     }
 }
 

@@ -307,7 +307,7 @@ impl Job {
                         packed
                     }
                 };
-                let tiles = TileRow { alpha, a, b: panels, beta: beta.re, c: parts(c), prefetch_c, ahead, finish: () };
+                let tiles = TileRow { alpha, a, b: panels, beta: beta.re, c: parts(c), prefetch_c, ahead, variant: () };
                 multiply_tile_rows(engine.kernels(), tile, tiles);
             }
         }

@@ -6,12 +6,12 @@ use core::ops::Range;
 
 use super::gemv::column;
 use crate::api::element::Real;
-use crate::arch::{LINE_BYTES, line_length};
-use crate::driver::gemm::{multiply_tile_rows, pack_b, run_tiles, via_buffer};
+use crate::arch::line_length;
+use crate::driver::gemm::{pack_b, run_tiles, via_buffer};
 use crate::kernel::lookahead::Lookahead;
 use crate::kernel::pack::Panels;
 use crate::kernel::product::Shape;
-use crate::kernel::tile::{BiasAndClamp, K_UNROLL, TileRow};
+use crate::kernel::tile::{Bounds, K_UNROLL, Layer, TileRow};
 use crate::plan::even_step;
 use crate::plan::schedule::Tile;
 use crate::runtime::engine::Engine;
@@ -56,7 +56,7 @@ pub struct Packed<T> {
     engine: Engine,
     rows: usize,
     cols: usize,
-    /// The panels of B, each with all of its rows and then one more for the bias.
+    layout: Layout,
     lines: Vec<Line>,
     activation: Activation<T>,
 }
@@ -75,23 +75,59 @@ impl<T: fmt::Debug> fmt::Debug for Packed<T> {
 impl Engine {
     /// As [`Packed::new`], for this engine's back end and threads.
     pub fn pack<'a, T: Real>(&self, b: impl Into<MatrixRef<'a, T>>) -> Result<Packed<T>, ShapeError> {
-        let (b @ RawMatrix { rows, cols, .. }, tile) = (b.into().raw(), widest_tile::<T>(self));
-        let bytes = cols
-            .div_ceil(tile.cols())
-            .saturating_mul(rows.saturating_add(1))
-            .saturating_mul(tile.cols() * size_of::<T>());
-        let mut lines = Vec::new();
-        lines
-            .try_reserve_exact(bytes.div_ceil(LINE_BYTES))
-            .map_err(|_| ShapeError::TooLarge { shape: [rows, cols] })?;
-        lines.resize(bytes.div_ceil(LINE_BYTES), Line::ZERO);
-        if !b.is_empty() {
-            // SAFETY: an engine's kernels are supported, the view lends B, and the lines have room for whole panels.
-            unsafe {
-                pack_b(self.kernels(), tile, b, Panels::packed(lines.as_mut_ptr().cast(), rows + 1, tile.cols()))
-            };
+        let b @ RawMatrix { rows, cols, .. } = b.into().raw();
+        let (layout, mut lines) = (Layout::new::<T>(rows, cols, widest_tile::<T>(self)), Vec::new());
+        let length = (layout.stream_stride / line_length::<T>()).saturating_mul(K_UNROLL);
+        lines.try_reserve_exact(length).map_err(|_| ShapeError::TooLarge { shape: [rows, cols] })?;
+        lines.resize(length, Line::ZERO);
+        let origin = lines.as_mut_ptr().cast();
+        // Transposed weights are read once for each stream, so few enough columns go together to stay in L2.
+        let together = if b.has_dense_rows() { usize::MAX } else { layout.tile.cols() };
+        for cols in pieces(if rows == 0 { 0 } else { cols }, together) {
+            for first in 0..rows.min(K_UNROLL) {
+                let stream = RawMatrix {
+                    rows: (rows - first).div_ceil(K_UNROLL),
+                    row_stride: b.row_stride.wrapping_mul(K_UNROLL as isize),
+                    ..b.block(first..rows, cols.clone())
+                };
+                let panels = layout.stream(origin, first).skip(cols.start / layout.tile.cols(), 0);
+                // SAFETY: an engine's kernels are supported, the view lends B, and each stream has room for whole panels.
+                unsafe { pack_b(self.kernels(), layout.tile, stream, panels) };
+            }
         }
-        Ok(Packed { engine: *self, rows, cols, lines, activation: Activation::Identity })
+        Ok(Packed { engine: *self, rows, cols, layout, lines, activation: Activation::Identity })
+    }
+}
+
+/// Where the entries of a packed matrix lie. Each panel has all the rows of B, and then one more for the bias.
+///
+/// The rows are dealt out in turn to [`K_UNROLL`] streams, which lie one after another. The kernel then reads all the
+/// streams side by side, and memory delivers those about 40% faster than a single one.
+#[derive(Clone, Copy)]
+struct Layout {
+    tile: Tile,
+    /// The number of rows that a panel has in each stream.
+    groups: usize,
+    /// This is an odd number of lines, so that the streams fall into different sets.
+    stream_stride: usize,
+}
+
+impl Layout {
+    fn new<T>(rows: usize, cols: usize, tile: Tile) -> Self {
+        let (groups, line) = (rows / K_UNROLL + 1, line_length::<T>());
+        let length = cols.div_ceil(tile.cols()).saturating_mul(groups).saturating_mul(tile.cols());
+        Self { tile, groups, stream_stride: (length.div_ceil(line) | 1).saturating_mul(line) }
+    }
+
+    /// The panels of the stream that holds `row`, from that row on.
+    fn stream<T: Copy>(self, origin: *mut T, row: usize) -> Panels<T> {
+        let origin = origin.wrapping_add(row % K_UNROLL * self.stream_stride);
+        Panels::packed(origin, self.groups, self.tile.cols()).skip(0, row / K_UNROLL)
+    }
+
+    /// The panels from `row` on, as the kernels of a [`Layer`] take them.
+    fn panels<T: Copy>(self, origin: *mut T, row: usize) -> Panels<T> {
+        Panels { row_stride: self.stream_stride as isize, ..self.stream(origin, row) }
     }
 }
 
@@ -108,14 +144,14 @@ impl<T: Real> Packed<T> {
 
     /// Sets the vector that is added to every row of a result. It must have an entry for each column of B.
     pub fn with_bias<'a>(mut self, bias: impl Into<MatrixRef<'a, T>>) -> Result<Self, ShapeError> {
-        let (bias, tile) = (column(bias.into())?.raw().transposed(), widest_tile::<T>(&self.engine));
+        let bias = column(bias.into())?.raw().transposed();
         if bias.cols != self.cols {
             return Err(ShapeError::Bias { length: bias.cols, cols: self.cols });
         }
         if self.cols > 0 {
-            let panels = Panels::packed(self.lines.as_mut_ptr().cast(), self.rows + 1, tile.cols());
+            let panels = self.layout.stream(self.lines.as_mut_ptr().cast(), self.rows);
             // SAFETY: an engine's kernels are supported, the view lends the bias, and each panel has a last row for it.
-            unsafe { pack_b(self.engine.kernels(), tile, bias, panels.skip(0, self.rows)) };
+            unsafe { pack_b(self.engine.kernels(), self.layout.tile, bias, panels) };
         }
         Ok(self)
     }
@@ -165,32 +201,36 @@ impl<T: Real> Packed<T> {
         if c.is_empty() {
             return Ok(());
         }
-        let finish = match self.activation {
-            Activation::Identity => BiasAndClamp { min: -T::INFINITY, max: T::INFINITY },
-            Activation::Relu => BiasAndClamp { min: T::ZERO, max: T::INFINITY },
-            Activation::Clamp { min, max } => BiasAndClamp { min, max },
+        let bounds = match self.activation {
+            Activation::Identity => Bounds { min: -T::INFINITY, max: T::INFINITY },
+            Activation::Relu => Bounds { min: T::ZERO, max: T::INFINITY },
+            Activation::Clamp { min, max } => Bounds { min, max },
         };
-        let (engine, tile) = (self.engine, widest_tile::<T>(&self.engine));
-        let b = Panels::packed(self.lines.as_ptr().cast::<T>().cast_mut(), self.rows + 1, tile.cols());
+        let (engine, tile) = (self.engine, self.layout.tile);
         // With `alpha` zero, all the steps of k are skipped, which leads straight to the bias.
         let skipped = if alpha == T::ZERO { self.rows } else { 0 };
-        let (a, b, caches) = (a.block(0..a.rows, skipped..a.cols), b.skip(0, skipped), engine.planner::<T>().caches);
+        let (a, b) = (
+            a.block(0..a.rows, skipped..a.cols),
+            self.layout.panels(self.lines.as_ptr().cast::<T>().cast_mut(), skipped),
+        );
+        let (variant, caches) =
+            (Layer { group_stride: tile.cols() as isize, bounds: Some(bounds) }, engine.planner::<T>().caches);
         // The rows of A in one tile must stay in L1.
         let inner = even_step(a.cols, caches.l1 / 2 / size_of::<T>() / c.rows.min(tile.rows), K_UNROLL);
-        let layer = Layer { engine, tile, inner, rows: (caches.l2 / 2 / size_of::<T>() / inner).max(tile.rows) };
-        let whole = Shared(TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, finish });
+        let blocking = Blocking { engine, tile, inner, rows: (caches.l2 / 2 / size_of::<T>() / inner).max(tile.rows) };
+        let whole = Shared(TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, variant });
         let shape = Shape { rows: c.rows, inner: a.cols, cols: c.cols };
         let threads = split::threads_for(&engine, shape, engine.kernels::<T>());
         // SAFETY: the shapes agree, the views lend their entries for this call, and the rectangles cover C once.
         split::for_each_rectangle(threads, shape, tile, move |rows, cols| unsafe {
-            layer.multiply(&whole, rows, cols)
+            blocking.multiply(&whole, rows, cols)
         });
         Ok(())
     }
 }
 
 /// The operands of one call.
-struct Shared<T>(TileRow<T, BiasAndClamp<T>>);
+struct Shared<T>(TileRow<T, Layer<T>>);
 
 // SAFETY: it holds only addresses and numbers, and every access through it is an unsafe operation of its own.
 unsafe impl<T> Send for Shared<T> {}
@@ -199,14 +239,14 @@ unsafe impl<T> Sync for Shared<T> {}
 
 /// How one call is blocked. A block of A stays in L2 while the panels of B pass it, one after another.
 #[derive(Clone, Copy)]
-struct Layer {
+struct Blocking {
     engine: Engine,
     tile: Tile,
     rows: usize,
     inner: usize,
 }
 
-impl Layer {
+impl Blocking {
     /// Computes a rectangle of C, which starts where a panel does.
     ///
     /// # Safety
@@ -217,25 +257,26 @@ impl Layer {
         for rows in pieces(c.rows, even_step(c.rows, self.rows, self.tile.rows)) {
             // Even an empty sum has a block, which applies the bias.
             for inner in pieces(a.cols, self.inner).chain((a.cols == 0).then_some(0..0)) {
+                let (panels, groups) = (whole.b.skip(cols.start / self.tile.cols(), 0), inner.start / K_UNROLL);
                 let block = TileRow {
                     a: a.block(rows.clone(), inner.clone()),
-                    b: whole.b.skip(cols.start / self.tile.cols(), inner.start),
+                    b: Panels { origin: panels.origin.wrapping_add(groups * self.tile.cols()), ..panels },
+                    variant: Layer { bounds: whole.variant.bounds.filter(|_| inner.end == a.cols), ..whole.variant },
                     beta: if inner.start == 0 { whole.beta } else { T::ONE },
                     c: c.block(rows.clone(), 0..c.cols),
                     ..*whole
                 };
                 let stride = (inner.len().div_ceil(line_length::<T>()) | 1) * line_length::<T>();
-                let is_last = inner.end == a.cols;
                 // SAFETY: the block lies within the operands, and the copy of its A fits the scratch memory.
                 unsafe {
                     let mut on_copy = |scratch| {
                         let a = RawMatrix::row_major(scratch, rows.len(), inner.len(), stride);
                         (self.engine.kernels::<T>().copy_block)(block.a, a);
-                        self.multiply_block(TileRow { a, ..block }, is_last);
+                        self.multiply_block(TileRow { a, ..block });
                     };
                     let is_awkward = !a.has_dense_rows() || (a.has_conflicting_rows() && rows.len() > self.tile.rows);
                     if !is_awkward || inner.is_empty() || with_scratch(rows.len() * stride, &mut on_copy).is_none() {
-                        self.multiply_block(block, is_last);
+                        self.multiply_block(block);
                     }
                 }
             }
@@ -244,20 +285,12 @@ impl Layer {
 
     /// # Safety
     ///
-    /// The block must be a valid product, and if it `is_last` along k, its panels must go on to the bias.
-    unsafe fn multiply_block<T: Real>(self, block: TileRow<T, BiasAndClamp<T>>, is_last: bool) {
-        let (tile, TileRow { alpha, a, beta, c, .. }) = (self.tile, block);
+    /// The block must be a valid product, and if it has bounds, its panels must go on to the bias.
+    unsafe fn multiply_block<T: Real>(self, block: TileRow<T, Layer<T>>) {
+        let (tile, TileRow { a, beta, c, .. }) = (self.tile, block);
         // SAFETY: an engine's kernels are supported, and each call gets some rows and panels of the block.
         let multiply = |a, b, c, ahead| unsafe {
-            if is_last {
-                run_tiles(T::layer_kernels(self.engine.isa()), tile, &mut TileRow { a, b, c, ahead, ..block });
-            } else {
-                multiply_tile_rows(
-                    self.engine.kernels(),
-                    tile,
-                    TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead, finish: () },
-                );
-            }
+            run_tiles(T::layer_kernels(self.engine.isa()), tile, &mut TileRow { a, b, c, ahead, ..block })
         };
         if c.rows <= tile.rows && c.has_dense_rows() {
             return multiply(a, block.b, c, None);
@@ -266,7 +299,8 @@ impl Layer {
             let b = block.b.skip(index, 0);
             if c.has_dense_rows() {
                 // With very few rows, B is read steadily enough for the hardware to follow.
-                let next = Lookahead::new(b.panel(1, a.cols, tile.cols())).filter(|_| c.rows > 2 * tile.rows);
+                let streams = b.panel(1, K_UNROLL, a.cols.div_ceil(K_UNROLL) * tile.cols());
+                let next = Lookahead::new(streams).filter(|_| c.rows > 2 * tile.rows);
                 multiply(
                     a,
                     b,

@@ -249,7 +249,7 @@ impl<T: Real> System<T> {
                     multiply_tile_rows(
                         kernels,
                         tile,
-                        TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, finish: () },
+                        TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, variant: () },
                     );
                 }
                 solvers[end - done - 1](&Strip { a: triangle, has_unit_diagonal: self.diagonal == Diagonal::Unit, x });

@@ -9,7 +9,7 @@ use super::pack::{self, Panels};
 use super::product::Product;
 use super::solve::{self, Strip};
 use super::stream::{self, Band};
-use super::tile::{self, BiasAndClamp, TileRow};
+use super::tile::{self, Layer, TileRow};
 use super::{axpy, copy, peak};
 use crate::arch::isa::Isa;
 use crate::arch::{self, Scalar, Vector};
@@ -26,8 +26,8 @@ pub trait HasKernels: Scalar + PartialOrd + Sub<Output = Self> + Div<Output = Se
     /// The same kernels, compiled to report their accesses instead of making them.
     #[cfg(feature = "trace")]
     fn traced_kernels(isa: Isa) -> &'static Kernels<Self>;
-    /// The widest tiles of 1, 2, ... rows, which also add a bias and clamp the result.
-    fn layer_kernels(isa: Isa) -> &'static [TileKernel<Self, BiasAndClamp<Self>>];
+    /// The widest tiles of 1, 2, ... rows, for a packed matrix.
+    fn layer_kernels(isa: Isa) -> &'static [TileKernel<Self, Layer<Self>>];
     /// The kernels that solve with triangles of 1, 2, ... rows.
     fn solve_kernels(isa: Isa) -> &'static [SolveKernel<Self>];
     /// The kernel that packs a complex B.
@@ -189,8 +189,8 @@ macro_rules! has_kernels {
                 by_isa!(isa, $vector, traced_kernels: Kernels<$float>)
             }
 
-            fn layer_kernels(isa: Isa) -> &'static [TileKernel<Self, BiasAndClamp<Self>>] {
-                by_isa!(isa, $vector, layer_kernels: [TileKernel<$float, BiasAndClamp<$float>>])
+            fn layer_kernels(isa: Isa) -> &'static [TileKernel<Self, Layer<Self>>] {
+                by_isa!(isa, $vector, layer_kernels: [TileKernel<$float, Layer<$float>>])
             }
 
             fn solve_kernels(isa: Isa) -> &'static [SolveKernel<Self>] {

@@ -43,33 +43,43 @@ pub struct TileRow<T, F = ()> {
     pub(crate) prefetch_c: bool,
     /// An operand of the next block, to prefetch during the k-loop.
     pub(crate) ahead: Option<Lookahead>,
-    pub(crate) finish: F,
+    /// This is a [`Layer`] for the kernels of a packed matrix, and otherwise `()`.
+    pub(crate) variant: F,
 }
 
-/// What is done to a tile after it has been summed, while it is still in registers.
-pub(crate) trait Finish<T>: Copy {
-    /// The bounds of [`BiasAndClamp`], if this is that.
-    fn bounds(self) -> Option<[T; 2]>;
+/// Tells the plain kernels from those for a packed matrix, when they are compiled.
+pub(crate) trait Variant<T>: Copy {
+    fn layer(self) -> Option<Layer<T>>;
 }
 
-impl<T> Finish<T> for () {
+impl<T> Variant<T> for () {
     #[inline(always)]
-    fn bounds(self) -> Option<[T; 2]> {
+    fn layer(self) -> Option<Layer<T>> {
         None
     }
 }
 
-/// Adds a bias to each column, and clamps the result. The bias is the row that follows the last of B's panel.
+/// What the kernels for a packed matrix do besides. The rows of its panels come in groups of [`K_UNROLL`]. Within a group
+/// they are the panels' row stride apart, and the first step of k must start one.
 #[derive(Clone, Copy, Debug)]
-pub struct BiasAndClamp<T> {
+pub struct Layer<T> {
+    /// The distance from each group of rows to the next.
+    pub(crate) group_stride: isize,
+    /// If this is given, a bias is added to each column and the result is clamped, while the tile is still in registers.
+    /// The bias is the row of the panel that follows the last step of k.
+    pub(crate) bounds: Option<Bounds<T>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds<T> {
     pub(crate) min: T,
     pub(crate) max: T,
 }
 
-impl<T: Copy> Finish<T> for BiasAndClamp<T> {
+impl<T: Copy> Variant<T> for Layer<T> {
     #[inline(always)]
-    fn bounds(self) -> Option<[T; 2]> {
-        Some([self.min, self.max])
+    fn layer(self) -> Option<Self> {
+        Some(self)
     }
 }
 
@@ -80,7 +90,7 @@ impl<T: Copy> Finish<T> for BiasAndClamp<T> {
 ///
 /// The processor must support `V`. `row` must be a valid product, whose number of rows is a multiple of `ROWS`.
 #[inline(never)]
-pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V::Element>>(
     row: &mut TileRow<V::Element, F>,
 ) {
     // SAFETY: each tile is chosen by the number of columns that are left, so it ends within the row.
@@ -120,7 +130,7 @@ pub(crate) unsafe fn multiply_rows<V: Vector, const ROWS: usize, const VECTORS: 
 ///
 /// As for [`multiply_rows`].
 #[inline(always)]
-unsafe fn multiply_edge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+unsafe fn multiply_edge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V::Element>>(
     row: &mut TileRow<V::Element, F>,
 ) {
     // SAFETY: each kernel is the narrowest that covers the columns.
@@ -142,7 +152,7 @@ impl<T, F> TileRow<T, F> {
     fn is_plain<V: Vector>(&self) -> bool {
         // Multiplying by lane saves loads from the first unrolled iteration on.
         let most_steps = if V::MULTIPLIES_BY_LANE { K_UNROLL - 1 } else { 4 * K_UNROLL };
-        // A finish is rare, and not worth a second copy of its kernels.
+        // The plain loop knows no groups of rows, and a layer is not worth a second copy of its kernels.
         size_of::<F>() == 0
             && (self.a.cols <= most_steps || self.a.col_stride != 1)
             && !self.prefetch_c
@@ -156,7 +166,7 @@ impl<T, F> TileRow<T, F> {
 ///
 /// As for [`multiply_rows`].
 #[inline(always)]
-unsafe fn plain_rows<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+unsafe fn plain_rows<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V::Element>>(
     row: &mut TileRow<V::Element, F>,
 ) {
     let (b, all_cols, width) = (row.b.origin, row.c.cols, VECTORS * V::LANES);
@@ -188,7 +198,7 @@ unsafe fn plain_rows<V: Vector, const ROWS: usize, const VECTORS: usize, F: Fini
 /// As for [`multiply_rows`], and `cols` must be whole tiles and at most one more that covers the last of `VECTORS` vectors
 /// at least in part. With a `mask`, that is all there is.
 #[inline(always)]
-unsafe fn plain_tiles<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+unsafe fn plain_tiles<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V::Element>>(
     row: &TileRow<V::Element, F>,
     cols: usize,
     mask: Option<V::Mask>,
@@ -229,7 +239,7 @@ unsafe fn plain_tiles<V: Vector, const ROWS: usize, const VECTORS: usize, F: Fin
 ///
 /// As for [`multiply_rows`], and C must have from 1 to `V::LANES` columns.
 #[inline(never)]
-unsafe fn masked_tiles<V: Vector, const ROWS: usize, F: Finish<V::Element>>(row: &mut TileRow<V::Element, F>) {
+unsafe fn masked_tiles<V: Vector, const ROWS: usize, F: Variant<V::Element>>(row: &mut TileRow<V::Element, F>) {
     // SAFETY: the mask selects exactly the columns that are left.
     unsafe {
         if V::HAS_NARROW && row.c.cols <= V::Narrow::LANES {
@@ -262,7 +272,7 @@ unsafe fn masked_tiles<V: Vector, const ROWS: usize, F: Finish<V::Element>>(row:
 ///
 /// As for [`multiply_rows`], and the columns that the tile's vectors cover must exist in B and C.
 #[inline(always)]
-unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V::Element>>(
     row: &mut TileRow<V::Element, F>,
     last_col: usize,
     mask: Option<V::Mask>,
@@ -276,6 +286,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::
         let mut sums = [[V::zero(); VECTORS]; ROWS];
         let (mut a, mut b, mut k_left) = (row.a.origin, Vectors::<V, VECTORS>::new(row.b.origin, last_col), row.a.cols);
         let (a_stride, b_stride) = (bytes::<V>(row.a.row_stride), bytes::<V>(row.b.row_stride));
+        let group_stride = row.variant.layer().map(|layer| bytes::<V>(layer.group_stride));
         while k_left >= K_UNROLL && row.a.col_stride == 1 {
             let mut iterations = k_left / K_UNROLL;
             if let Some(ahead) = &mut row.ahead {
@@ -297,7 +308,8 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::
                     add_outer_product(&mut sums, a.wrapping_add(2), a_stride, b.below(2, b_stride).load(mask));
                     add_outer_product(&mut sums, a.wrapping_add(3), a_stride, b.below(3, b_stride).load(mask));
                 }
-                (a, b) = (opaque(a.wrapping_add(K_UNROLL)), b.below(K_UNROLL, b_stride).opaque());
+                let next_b = group_stride.map_or(b.below(K_UNROLL, b_stride), |stride| b.below(1, stride));
+                (a, b) = (opaque(a.wrapping_add(K_UNROLL)), next_b.opaque());
                 iterations -= 1;
                 if iterations == 0 {
                     break;
@@ -307,9 +319,12 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::
         if let Some(ahead) = row.ahead.as_mut().filter(|_| row.a.col_stride != 1) {
             ahead.skip(k_left / K_UNROLL);
         }
-        for _ in 0..k_left {
+        for step in 1..k_left + 1 {
             add_outer_product(&mut sums, a, a_stride, b.load(mask));
             (a, b) = (opaque(a.wrapping_offset(row.a.col_stride)), b.below(1, b_stride).opaque());
+            if let Some(stride) = group_stride.filter(|_| step.is_multiple_of(K_UNROLL)) {
+                b = b.below(K_UNROLL, -b_stride).below(1, stride);
+            }
         }
         merge(sums, row, row.c.origin, b, last_col, mask);
     }
@@ -396,7 +411,7 @@ impl<V: Vector, const ROWS: usize, const VECTORS: usize> ByLane<V, ROWS, VECTORS
 ///
 /// As for [`tile`].
 #[inline(always)]
-unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V::Element>>(
+unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V::Element>>(
     mut sums: [[V; VECTORS]; ROWS],
     row: &TileRow<V::Element, F>,
     c: *mut V::Element,
@@ -420,7 +435,7 @@ unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Finish<V:
                 }
             }
         }
-        if let Some([min, max]) = row.finish.bounds() {
+        if let Some(Bounds { min, max }) = row.variant.layer().and_then(|layer| layer.bounds) {
             for j in 0..VECTORS {
                 let bias = V::load_some(bias.address(j), mask);
                 for i in 0..ROWS {
