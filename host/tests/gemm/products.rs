@@ -28,6 +28,14 @@ fn every_dot_product_tile_and_remainder() {
 }
 
 #[test]
+fn every_short_row_times_a_matrix() {
+    for cols in 1..=230 {
+        Case::plain([1, 9, cols]).check();
+        Case { shape: [cols, 6, 1], layouts: [COLUMNS; 3], alpha: -2.0, beta: 0.5 }.check();
+    }
+}
+
+#[test]
 fn every_path_in_every_order() {
     let shapes =
         [[70, 530, 141], [1, 700, 333], [333, 700, 1], [1, 9000, 1], [5, 300, 600], [600, 300, 5], [300, 2, 290]];

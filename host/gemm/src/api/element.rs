@@ -117,13 +117,17 @@ macro_rules! real_type {
                 unsafe {
                     if plan::is_small(&product) {
                         multiply_small(engine.kernels(), product);
+                    } else if plan::is_small_row(&product) {
+                        (engine.kernels::<Self>().axpys)(&{ product }, false);
                     } else if plan::has_few_dots(&product) {
                         multiply_by_few_dots(engine, &{ product });
                     } else if plan::has_tiny_b(&product) {
                         multiply_by_tiny_b(engine, &{ product });
                     } else if plan::has_tiny_c(&product) {
                         multiply_by_tiny_c(engine, &{ product });
-                    } else if plan::is_small_column(engine.kernels(), &product) {
+                    } else if plan::is_small_row(&product.transposed()) {
+                        (engine.kernels::<Self>().axpys)(&product.transposed(), false);
+                    } else if product.c.cols == 1 && plan::is_small(&product.transposed()) {
                         multiply_transposed(engine, &{ product });
                     } else {
                         multiply_planned(engine, &{ product });

@@ -7,7 +7,7 @@ use crate::api::element::Real;
 use crate::driver::gemm::{multiply_small, multiply_tiny};
 use crate::kernel::product::{Product, Shape};
 use crate::plan::method::Method;
-use crate::plan::{Scratch, edge_cols, has_few_dots, has_tiny_b, has_tiny_c, is_small};
+use crate::plan::{Scratch, edge_cols, has_few_dots, has_tiny_b, has_tiny_c, is_small, is_small_row};
 use crate::runtime::engine::Engine;
 use crate::runtime::{run, split};
 use crate::view::batch::{BatchMut, BatchRef, RawBatch};
@@ -128,7 +128,11 @@ unsafe fn multiply_range<T: Real>(engine: &Engine, products: Products<T>, range:
 
 /// The method for a product that would be planned, and then run in one piece on one thread.
 fn single_method<T: Real>(engine: &Engine, product: &Product<T>) -> Option<Method> {
-    let has_shortcut = product.only_scales_c() || has_few_dots(product) || has_tiny_c(product);
+    let has_shortcut = product.only_scales_c()
+        || is_small_row(product)
+        || is_small_row(&product.transposed())
+        || has_few_dots(product)
+        || has_tiny_c(product);
     let is_planned = !has_shortcut && run::is_brief(product.shape());
     is_planned.then(|| engine.method(product)).filter(|method| {
         edge_cols(engine.kernels(), method.kernel, &product.transposed_if(method.is_transposed)).is_none()

@@ -4,11 +4,14 @@
 #![allow(clippy::needless_range_loop, reason = "an index names a register and an address at once")]
 
 use super::product::Product;
-use crate::arch::{LINE_BYTES, Scalar, Vector, line_length};
+use crate::arch::{LINE_BYTES, Scalar, Vector, line_length, opaque};
 use crate::view::raw::RawMatrix;
 
 /// The number of rows of the matrix that are read side by side.
 const AXPY_ROWS: usize = 8;
+
+/// This many sums fit in sixteen registers, beside `alpha` and a factor.
+const MOST_VECTORS: usize = 14;
 
 /// Prefetches a few lines ahead in each row, because the hardware's prefetcher stops at every page boundary.
 #[inline(always)]
@@ -31,6 +34,9 @@ pub(crate) unsafe fn axpys<V: Vector>(product: &Product<V::Element>, prefetches:
             #[inline(always)]
             move || {
                 let Product { beta, c, .. } = *product;
+                if !prefetches && (2..=MOST_VECTORS).contains(&c.cols.div_ceil(V::LANES)) {
+                    return short_row::<V>(product);
+                }
                 // Masked stores are slow, so the columns past the last whole vector stay in a register until the end.
                 let whole = c.cols - c.cols % V::LANES;
                 let (mut k, mut edge) = (0, V::zero());
@@ -53,6 +59,56 @@ pub(crate) unsafe fn axpys<V: Vector>(product: &Product<V::Element>, prefetches:
                 }
             },
         )
+    }
+}
+
+/// # Safety
+///
+/// As for [`axpys`], and C must need from two to [`MOST_VECTORS`] vectors.
+#[inline(never)]
+unsafe fn short_row<V: Vector>(product: &Product<V::Element>) {
+    macro_rules! by_vectors {
+        ($($vectors:literal)*) => {
+            match product.c.cols.div_ceil(V::LANES) {
+                $($vectors => sum_in_registers::<V, $vectors>(product),)*
+                _ => sum_in_registers::<V, MOST_VECTORS>(product),
+            }
+        };
+    }
+    // SAFETY: each kernel has as many vectors as C needs.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || by_vectors!(2 3 4 5 6 7 8 9 10 11 12 13),
+        )
+    }
+}
+
+/// Keeps all of C in `VECTORS` registers, of which the last overlaps its neighbour. Each entry goes through the same
+/// operations as in a longer row.
+///
+/// # Safety
+///
+/// As for [`axpys`], and C must fill more than `VECTORS - 1` vectors, which must be at least one.
+#[inline(always)]
+unsafe fn sum_in_registers<V: Vector, const VECTORS: usize>(&Product { alpha, a, b, beta, c }: &Product<V::Element>) {
+    let col = |vector: usize| if vector == VECTORS - 1 { c.cols - V::LANES } else { vector * V::LANES };
+    // SAFETY: the last vector is moved back to end at the edge, so all lie within the rows of B and C.
+    unsafe {
+        let (mut sums, mut entry, mut row) = ([V::zero(); VECTORS], a.origin, b.origin);
+        for j in 0..VECTORS {
+            sums[j] = scaled(c.origin.wrapping_add(col(j)), beta, None);
+        }
+        for _ in 0..a.cols {
+            let factor = V::splat(V::read(entry)).mul(V::splat(alpha));
+            for j in 0..VECTORS {
+                sums[j] = V::load(row.wrapping_add(col(j))).mul_add(factor, sums[j]);
+            }
+            (entry, row) = (entry.wrapping_offset(a.col_stride), opaque(row.wrapping_offset(b.row_stride)));
+        }
+        for j in 0..VECTORS {
+            sums[j].store(c.origin.wrapping_add(col(j)));
+        }
     }
 }
 

@@ -10,9 +10,7 @@ pub(crate) mod schedule;
 mod small;
 
 pub use caches::CacheSizes;
-pub(crate) use small::{
-    TINY_B_ENTRIES, TINY_C_ENTRIES, has_few_dots, has_tiny_b, has_tiny_c, is_small, is_small_column,
-};
+pub(crate) use small::{TINY_B_ENTRIES, TINY_C_ENTRIES, has_few_dots, has_tiny_b, has_tiny_c, is_small, is_small_row};
 
 use crate::arch::{Scalar, line_length};
 use crate::kernel::product::{Product, Shape};
@@ -23,6 +21,7 @@ use caches::{L1_ROOM_BYTES, L2_ROOM_BYTES, stays_in_l1};
 use method::Kernel;
 use regime::Regime;
 use schedule::{BlockSizes, DotSchedule, Prefetch, Schedule, Source, Tile};
+use small::is_row_times_matrix;
 
 /// No block is longer than this in any direction, so that no size of a buffer can overflow.
 const LONGEST_BLOCK: usize = 1 << (usize::BITS / 2 - 4);
@@ -275,12 +274,6 @@ pub(crate) fn edge_cols<T: Scalar>(kernels: &Kernels<T>, kernel: Kernel, product
         // Longer sums may be cut into pieces instead.
         && (16..2048).contains(&inner);
     (pays && kernel == Kernel::OuterProducts).then_some(edge)
-}
-
-/// Whether the product is a row that is too long for one register tile, times a matrix.
-#[inline(always)]
-fn is_row_times_matrix<T: Scalar>(Product { b, c, .. }: &Product<T>) -> bool {
-    c.rows == 1 && c.cols > 96 / size_of::<T>() && b.has_dense_rows() && c.has_dense_rows()
 }
 
 /// The step, in whole `unit`s, that cuts `length` most evenly into as few pieces as `limit` allows.

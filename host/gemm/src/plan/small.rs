@@ -3,7 +3,6 @@
 use super::caches::{L2_ROOM_BYTES, stays_in_l1};
 use crate::arch::{LINE_BYTES, Scalar};
 use crate::kernel::product::Product;
-use crate::kernel::table::Kernels;
 
 /// If no dimension is above this, a product with dense rows needs no plan.
 const SMALL: usize = 64;
@@ -25,13 +24,13 @@ pub(crate) fn is_small<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>
             && a.cols <= SMALL / 4
             && c.cols * size_of::<T>() >= LINE_BYTES
             && c.rows * c.cols <= L2_ROOM_BYTES / size_of::<T>()
-            && c.rows > 1
     };
     (c.rows.max(a.cols).max(c.cols) <= SMALL || has_short_sums())
         && !product.only_scales_c()
         && c.has_dense_rows()
         && stays_in_l1(*b)
         && !is_narrow
+        && !is_row_times_matrix(product)
 }
 
 /// Whether a small product is so plainly one for the dot-product kernel that it can go there without a plan.
@@ -48,13 +47,16 @@ pub(crate) fn has_few_dots<T: Scalar>(product @ Product { a, b, c, .. }: &Produc
         && !product.only_scales_c()
 }
 
-/// Whether the product is a matrix with dense columns times a vector, and its transpose [is small](is_small).
+/// Whether the product is a row that is too long for one register tile, times a matrix.
 #[inline(always)]
-pub(crate) fn is_small_column<T: Scalar>(kernels: &Kernels<T>, product @ Product { a, c, .. }: &Product<T>) -> bool {
-    // A tile of one row has too few sums to keep the FMA units busy. Past two such tiles with a long k, it is quicker to
-    // make a plan, which sums whole rows of the matrix.
-    let has_few_steps = || a.cols <= SMALL / 4 || c.rows <= 2 * kernels.widths.len() * kernels.lanes;
-    c.cols == 1 && is_small(&product.transposed()) && has_few_steps()
+pub(crate) fn is_row_times_matrix<T: Scalar>(Product { b, c, .. }: &Product<T>) -> bool {
+    c.rows == 1 && c.cols > 96 / size_of::<T>() && b.has_dense_rows() && c.has_dense_rows()
+}
+
+/// Whether the product is a row times a matrix that is too small to be prefetched or shared among threads.
+#[inline(always)]
+pub(crate) fn is_small_row<T: Scalar>(product @ Product { b, .. }: &Product<T>) -> bool {
+    is_row_times_matrix(product) && b.rows.max(b.cols) <= 3 * SMALL && !product.only_scales_c()
 }
 
 /// Whether B has so few entries that copying them one by one is quicker than planning, whatever its strides.
