@@ -5,7 +5,9 @@
 //! components. The methods lead to functions that aren't generic, so drivers and kernels are compiled only here.
 
 use crate::arch::Scalar;
-use crate::driver::gemm::{multiply_dot_columns, multiply_into_tiny_c, multiply_small, multiply_tiny};
+use crate::driver::gemm::{
+    multiply_dot_columns, multiply_into_tiny_c, multiply_lone_tile, multiply_small, multiply_tiny,
+};
 use crate::kernel::product::Product;
 use crate::kernel::table::HasKernels;
 use crate::plan;
@@ -115,7 +117,9 @@ macro_rules! real_type {
                 let product = if product.c.is_by_columns() { product.transposed() } else { product };
                 // SAFETY: an engine's kernels are supported, and `is_small` checks that B and C have dense rows.
                 unsafe {
-                    if plan::is_small(&product) {
+                    if plan::is_lone_tile(engine.kernels(), &product) {
+                        multiply_lone_tile(engine.kernels(), product);
+                    } else if plan::is_small(&product) {
                         multiply_small(engine.kernels(), product);
                     } else if plan::is_small_row(&product) {
                         (engine.kernels::<Self>().axpys)(&{ product }, false);

@@ -11,7 +11,9 @@ use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::HasKernels;
 use crate::plan::method::Method;
 use crate::plan::schedule::BlockSizes;
-use crate::plan::{Buffers, CacheSizes, Path, Planner, Scratch, edge_cols, has_tiny_b, is_small, piece_length};
+use crate::plan::{
+    Buffers, CacheSizes, Path, Planner, Scratch, edge_cols, has_tiny_b, is_lone_tile, is_small, piece_length,
+};
 use crate::runtime::engine::Engine;
 use crate::view::raw::RawMatrix;
 
@@ -67,8 +69,9 @@ impl Trace {
     pub fn new<T: HasKernels>(engine: Engine, caches: Option<CacheSizes>, shape: Shape, pad: usize) -> Self {
         let caches = caches.unwrap_or_else(|| engine.planner::<T>().caches);
         let (planner, product) = (Planner { caches, ..engine.planner::<T>() }, product::<T>(shape, pad, [0; 5]));
-        let method =
-            (!is_small(&product) && !has_tiny_b(&product) && !product.only_scales_c()).then(|| engine.method(&product));
+        let is_lone_tile = is_lone_tile(planner.kernels, &product);
+        let method = (!is_lone_tile && !is_small(&product) && !has_tiny_b(&product) && !product.only_scales_c())
+            .then(|| engine.method(&product));
         let is_transposed = method.is_some_and(|method| method.is_transposed);
         let (mut turned, mut edge) = (product.transposed_if(is_transposed), None);
         let mut edge_buffers = Buffers::default();
@@ -79,7 +82,8 @@ impl Trace {
             edge_buffers = path.buffer_lengths(&rest.transposed_if(is_transposed));
             (turned, edge) = (main, Some(Edge { first_col: main.c.cols, is_transposed, path }));
         }
-        let path = method.map_or(Path::Direct, |method| planner.path(method.kernel, &turned, Scratch::Heap));
+        let unplanned = if is_lone_tile { Path::LoneTile } else { Path::Direct };
+        let path = method.map_or(unplanned, |method| planner.path(method.kernel, &turned, Scratch::Heap));
         let unlimited = BlockSizes { rows: usize::MAX, inner: usize::MAX, cols: usize::MAX };
         let schedule = match path {
             Path::Blocked(schedule) if !is_transposed => schedule,

@@ -31,7 +31,7 @@ use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::{Kernels, TileKernel};
 use crate::kernel::tile::{K_UNROLL, TileRow};
 use crate::plan::schedule::{Block, DotSchedule, Prefetch, Schedule, Source, Tile};
-use crate::plan::{Buffers, Path, TINY_B_ENTRIES, TINY_C_ENTRIES};
+use crate::plan::{Buffers, Path, TINY_B_ENTRIES, TINY_C_ENTRIES, is_lone_tile};
 use crate::view::raw::{RawMatrix, pieces};
 
 /// Computes `product` along `path`.
@@ -46,6 +46,7 @@ pub(crate) unsafe fn run<T: Scalar>(kernels: &Kernels<T>, path: &Path, product: 
     unsafe {
         match *path {
             Path::Direct => multiply_directly(kernels, product, buffers),
+            Path::LoneTile => multiply_lone_tile(kernels, *product),
             Path::Dots(schedule) => multiply_by_dots(kernels, schedule, product, buffers.b),
             Path::Axpys { chunk, prefetches } => {
                 pieces(product.c.cols, chunk).for_each(|cols| (kernels.axpys)(&product.part(0..1, cols), prefetches))
@@ -71,6 +72,17 @@ pub(crate) unsafe fn multiply_small<T: Scalar>(kernels: &Kernels<T>, Product { a
     unsafe {
         multiply_tile_rows(kernels, tile, TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, variant: () })
     }
+}
+
+/// # Safety
+///
+/// The processor must support `kernels`, and the product must be valid and pass [`is_lone_tile`].
+#[inline(always)]
+pub(crate) unsafe fn multiply_lone_tile<T: Scalar>(kernels: &Kernels<T>, Product { alpha, a, b, beta, c }: Product<T>) {
+    let b = Panels::in_place(b, c.cols);
+    let mut tile = TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, variant: () };
+    // SAFETY: this is the kernel for the size of C.
+    unsafe { kernels.lone_tiles[usize::from(c.cols > kernels.narrow_lanes)][c.rows - 1](&mut tile) }
 }
 
 /// Runs the kernel on a dense copy of a tiny B.
@@ -103,7 +115,12 @@ pub(crate) unsafe fn multiply_into_tiny_c<T: Scalar>(kernels: &Kernels<T>, produ
         if product.beta != T::ZERO {
             copy_tiny(kernels, c.transposed(), dense);
         }
-        multiply_small(kernels, Product { c: dense, ..product.transposed() });
+        let turned = Product { c: dense, ..product.transposed() };
+        if is_lone_tile(kernels, &turned) {
+            multiply_lone_tile(kernels, turned);
+        } else {
+            multiply_small(kernels, turned);
+        }
         copy_tiny(kernels, dense, c.transposed());
     }
 }

@@ -4,10 +4,10 @@ use core::num::NonZeroUsize;
 use core::ops::Range;
 
 use crate::api::element::Real;
-use crate::driver::gemm::{multiply_small, multiply_tiny};
+use crate::driver::gemm::{multiply_lone_tile, multiply_small, multiply_tiny};
 use crate::kernel::product::{Product, Shape};
 use crate::plan::method::Method;
-use crate::plan::{Scratch, edge_cols, has_few_dots, has_tiny_b, has_tiny_c, is_small, is_small_row};
+use crate::plan::{Scratch, edge_cols, has_few_dots, has_tiny_b, has_tiny_c, is_lone_tile, is_small, is_small_row};
 use crate::runtime::engine::Engine;
 use crate::runtime::{run, split};
 use crate::view::batch::{BatchMut, BatchRef, RawBatch};
@@ -111,7 +111,9 @@ unsafe fn multiply_range<T: Real>(engine: &Engine, products: Products<T>, range:
     let (first, kernels) = (products.at(0), engine.kernels());
     // SAFETY: an engine's kernels are supported, and what suits the first product suits all, as they have its strides.
     unsafe {
-        if is_small(&first) {
+        if is_lone_tile(kernels, &first) {
+            range.for_each(|index| multiply_lone_tile(kernels, products.at(index)));
+        } else if is_small(&first) {
             range.for_each(|index| multiply_small(kernels, products.at(index)));
         } else if has_tiny_b(&first) && !has_few_dots(&first) {
             range.for_each(|index| multiply_tiny(kernels, &products.at(index)));

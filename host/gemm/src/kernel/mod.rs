@@ -8,6 +8,7 @@ pub(crate) mod axpy;
 pub(crate) mod copy;
 pub(crate) mod dot;
 pub(crate) mod expand;
+pub(crate) mod lone;
 pub(crate) mod lookahead;
 pub(crate) mod pack;
 pub(crate) mod peak;

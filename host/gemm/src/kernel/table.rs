@@ -10,7 +10,7 @@ use super::product::Product;
 use super::solve::{self, Strip};
 use super::stream::{self, Band};
 use super::tile::{self, Layer, TileRow};
-use super::{axpy, copy, peak};
+use super::{axpy, copy, lone, peak};
 use crate::arch::isa::Isa;
 use crate::arch::{self, Scalar, Vector};
 use crate::view::raw::RawMatrix;
@@ -45,6 +45,8 @@ pub struct Kernels<T: 'static> {
     pub(crate) widths: &'static [TileWidth<T>],
     /// The width, in vectors, of the tile that suits large products.
     pub(crate) main_vectors: usize,
+    /// The kernels for a whole C that is one or two narrow vectors wide, each for 1, 2, ... rows.
+    pub(crate) lone_tiles: [&'static [TileKernel<T>]; 2],
     pub(crate) axpys: unsafe fn(&Product<T>, bool),
     /// The dot-product kernels for tiles of 1, 2, ... columns, each for 1, 2, ... rows.
     pub(crate) dots: &'static [&'static [DotKernel<T>]],
@@ -117,6 +119,9 @@ macro_rules! kernels {
     (@dots $vector:ty, $($cols:literal: [$($rows:literal)*]),*) => {
         &[$(&[$(dot::multiply_column::<$vector, $rows, $cols>),*]),*]
     };
+    (@lone $vector:ty, $($vectors:literal: [$($rows:literal)*]),*) => {
+        [$(&[$(lone::multiply::<$vector, $rows, $vectors>),*]),*]
+    };
     (
         $vector:ty, main: $main:literal, chains: $chains:literal, dots: $dots:tt,
         tiles: { $($vectors:literal: [$($rows:literal)*]),* }
@@ -129,6 +134,7 @@ macro_rules! kernels {
                 pack_rows: pack::pack_rows::<$vector, $vectors>,
             }),*],
             main_vectors: $main,
+            lone_tiles: kernels!(@lone $vector, 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6]),
             dots: kernels!(@dots $vector, $dots),
             short_dots: kernels!(@dots <$vector as Vector>::Narrow, small),
             axpys: axpy::axpys::<$vector>,

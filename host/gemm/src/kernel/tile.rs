@@ -331,7 +331,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V:
 }
 
 #[inline(always)]
-fn bytes<V: Vector>(elements: isize) -> isize {
+pub(super) fn bytes<V: Vector>(elements: isize) -> isize {
     elements.wrapping_mul(size_of::<V::Element>() as isize)
 }
 
@@ -351,7 +351,7 @@ fn prefetch_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(c: RawMatri
 ///
 /// The processor must support `V`, and `ROWS` entries, `a_stride` bytes apart, must be readable from `a`.
 #[inline(always)]
-unsafe fn add_outer_product<V: Vector, const ROWS: usize, const VECTORS: usize>(
+pub(super) unsafe fn add_outer_product<V: Vector, const ROWS: usize, const VECTORS: usize>(
     sums: &mut [[V; VECTORS]; ROWS],
     a: *const V::Element,
     a_stride: isize,
@@ -411,7 +411,7 @@ impl<V: Vector, const ROWS: usize, const VECTORS: usize> ByLane<V, ROWS, VECTORS
 ///
 /// As for [`tile`].
 #[inline(always)]
-unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V::Element>>(
+pub(super) unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V::Element>>(
     mut sums: [[V; VECTORS]; ROWS],
     row: &TileRow<V::Element, F>,
     c: *mut V::Element,
@@ -452,26 +452,26 @@ unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V
 
 /// The addresses of a tile's vectors in one row of B or C. All but the last follow one another from `first`.
 #[derive(Clone, Copy)]
-struct Vectors<V: Vector, const VECTORS: usize> {
+pub(super) struct Vectors<V: Vector, const VECTORS: usize> {
     first: *mut V::Element,
     last: *mut V::Element,
 }
 
 impl<V: Vector, const VECTORS: usize> Vectors<V, VECTORS> {
     #[inline(always)]
-    fn new(first: *mut V::Element, last_col: usize) -> Self {
+    pub(super) fn new(first: *mut V::Element, last_col: usize) -> Self {
         Self { first, last: first.wrapping_add(last_col) }.opaque()
     }
 
     /// The same columns, `rows` rows further down. Rows are `stride` bytes apart.
     #[inline(always)]
-    fn below(self, rows: usize, stride: isize) -> Self {
+    pub(super) fn below(self, rows: usize, stride: isize) -> Self {
         let offset = stride.wrapping_mul(rows as isize);
         Self { first: self.first.wrapping_byte_offset(offset), last: self.last.wrapping_byte_offset(offset) }
     }
 
     #[inline(always)]
-    fn opaque(self) -> Self {
+    pub(super) fn opaque(self) -> Self {
         Self { first: if VECTORS > 1 { opaque(self.first) } else { self.first }, last: opaque(self.last) }
     }
 
@@ -484,7 +484,7 @@ impl<V: Vector, const VECTORS: usize> Vectors<V, VECTORS> {
     ///
     /// The processor must support `V`, and the selected lanes of every vector must be readable.
     #[inline(always)]
-    unsafe fn load(self, mask: Option<V::Mask>) -> [V; VECTORS] {
+    pub(super) unsafe fn load(self, mask: Option<V::Mask>) -> [V; VECTORS] {
         // SAFETY: only the selected lanes are read.
         unsafe {
             let mut row = [V::zero(); VECTORS];

@@ -10,7 +10,9 @@ pub(crate) mod schedule;
 mod small;
 
 pub use caches::CacheSizes;
-pub(crate) use small::{TINY_B_ENTRIES, TINY_C_ENTRIES, has_few_dots, has_tiny_b, has_tiny_c, is_small, is_small_row};
+pub(crate) use small::{
+    TINY_B_ENTRIES, TINY_C_ENTRIES, has_few_dots, has_tiny_b, has_tiny_c, is_lone_tile, is_small, is_small_row,
+};
 
 use crate::arch::{Scalar, line_length};
 use crate::kernel::product::{Product, Shape};
@@ -66,6 +68,9 @@ impl Buffers<usize> {
 pub(crate) enum Path {
     /// Outer products without cache blocks. B and C are copied only if their rows aren't dense.
     Direct,
+    /// A product that [`is_lone_tile`].
+    #[cfg_attr(not(feature = "trace"), expect(dead_code, reason = "a real product takes this path without a plan"))]
+    LoneTile,
     Dots(DotSchedule),
     /// A row times a matrix, as a sum of multiples of the matrix's rows, `chunk` columns at a time.
     Axpys {
@@ -126,7 +131,7 @@ impl Path {
             Self::Dots(schedule) if !b.has_dense_cols() => {
                 Buffers { a: 0, b: schedule.cols * schedule.packed_b_stride::<T>(), c: 0 }
             }
-            Self::Dots(_) | Self::Axpys { .. } => Buffers::default(),
+            Self::LoneTile | Self::Dots(_) | Self::Axpys { .. } => Buffers::default(),
             Self::Blocked(schedule) => packed(schedule, 0),
             Self::BlockedViaDenseC { schedule, rows, cols } => packed(schedule, c.rows.min(rows) * c.cols.min(cols)),
         }
