@@ -117,6 +117,13 @@ impl Vector for F32 {
             }
             columns
         };
+        fn transpose_four(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) = {
+            let [mut a, mut b, mut c, mut d] = [0, 1, 2, 3].map(|row| _mm_loadu_ps(from.offset(row * from_stride)));
+            _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d);
+            for (row, entries) in [(0, a), (1, b), (2, c), (3, d)] {
+                _mm_storeu_ps(to.offset(row * to_stride), entries);
+            }
+        };
     }
 }
 

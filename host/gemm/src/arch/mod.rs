@@ -126,6 +126,10 @@ pub(crate) trait Vector: Copy {
         fn copy(from: *const Self::Element, to: *mut Self::Element, length: usize) =
             to.copy_from_nonoverlapping(from, length);
 
+        /// Transposes a block of 4 × 4. It is used only if [`Vector::Narrow`] is this vector and has eight lanes.
+        fn transpose_four(_from: *const Self::Element, _from_stride: isize, _to: *mut Self::Element, _to_stride: isize) =
+            unreachable!();
+
         /// Loads the selected lanes, or all of them if there is no mask.
         fn load_some(from: *const Self::Element, mask: Option<Self::Mask>) -> Self = match mask {
             Some(mask) => Self::load_masked(from, mask, Padding::Nan),

@@ -97,6 +97,10 @@ impl<T: Scalar, const LANES: usize, const NARROW: usize, const BY_LANE: bool> Ve
         fn sums(_: [Self; 4]) -> [T; 4] = [T::ZERO; 4];
         fn load_columns(from: *const T, stride: isize) -> [Self; LANES] =
             core::array::from_fn(|row| Self::load(from.wrapping_offset(row as isize * stride)));
+        fn transpose_four(from: *const T, from_stride: isize, to: *mut T, to_stride: isize) = {
+            (0..4).for_each(|row| _ = Self::access(Direction::Load, from.wrapping_offset(row * from_stride), 4));
+            (0..4).for_each(|row| Self::zero().store_masked(to.wrapping_offset(row * to_stride), 4));
+        };
         fn read(from: *const T) -> T = Self::sums([Self::access(Direction::Load, from, 1); 4])[0];
         fn write(to: *mut T, _: T) = Self::zero().store_masked(to, 1);
         fn copy(from: *const T, to: *mut T, length: usize) = for start in (0..length).step_by(LANES) {

@@ -135,7 +135,8 @@ pub(crate) unsafe fn multiply_into_tiny_c<T: Scalar>(kernels: &Kernels<T>, produ
 unsafe fn copy_tiny<T: Scalar>(kernels: &Kernels<T>, from: RawMatrix<T>, to: RawMatrix<T>) {
     // SAFETY: the contracts are the same, and the loops visit each entry once.
     unsafe {
-        if from.rows.min(from.cols) >= kernels.narrow_lanes && from.rows * from.cols >= 32 {
+        let (side, entries) = (from.rows.min(from.cols), from.rows * from.cols);
+        if side >= kernels.narrow_lanes && entries >= 32 || side >= 4 && entries >= 72 {
             return (kernels.copy_block)(from, to);
         }
         for row in 0..from.rows {
@@ -281,7 +282,7 @@ pub(crate) unsafe fn pack_b<T: Scalar>(kernels: &Kernels<T>, tile: Tile, b: RawM
         if b.has_dense_rows() {
             return (kernels.widths[tile.vectors - 1].pack_rows)(b, panels);
         }
-        let has_short_cols = b.has_dense_cols() && (kernels.narrow_lanes..128).contains(&b.rows);
+        let has_short_cols = b.has_dense_cols() && b.rows < 128;
         let panels_at_once = if has_short_cols { b.cols / tile.cols() } else { 0 };
         if panels_at_once > 0 {
             (kernels.pack_columns)(b.block(0..b.rows, 0..panels_at_once * tile.cols()), panels);

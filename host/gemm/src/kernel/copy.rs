@@ -88,7 +88,7 @@ unsafe fn copy_entries<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::
     }
 }
 
-/// Transposes a matrix that is too narrow, or too low, for a block of vectors. The longer direction is the inner loop.
+/// Transposes a matrix that is too narrow, or too low, for any block. The longer direction is the inner loop.
 ///
 /// # Safety
 ///
@@ -122,6 +122,40 @@ unsafe fn transpose_narrow<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix
     }
 }
 
+/// Transposes a matrix whose shorter side is from 4 to 7, in blocks of 4 × 4.
+///
+/// # Safety
+///
+/// As for [`transpose`], with such a matrix, and `V` must have [`Vector::transpose_four`].
+#[inline(always)]
+unsafe fn transpose_in_fours<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Element>) {
+    // In these views, the longer side runs along the rows of both matrices.
+    let (source, target) = if from.rows < from.cols { (from, to.transposed()) } else { (from.transposed(), to) };
+    // SAFETY: the last block in each direction is moved back to end at the edge, so every block lies inside.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let (last_row, last_col) = (source.rows - 4, source.cols - 4);
+                let mut col = 0;
+                while col < source.cols {
+                    col = col.min(last_col);
+                    V::transpose_four(source.at(0, col), from.row_stride, target.at(0, col), to.row_stride);
+                    if last_row > 0 {
+                        V::transpose_four(
+                            source.at(last_row, col),
+                            from.row_stride,
+                            target.at(last_row, col),
+                            to.row_stride,
+                        );
+                    }
+                    col += 4;
+                }
+            },
+        )
+    }
+}
+
 /// Writes the transpose of `from` to `to`, by transposing blocks of `LANES` × `LANES` in SIMD registers.
 ///
 /// # Safety
@@ -139,7 +173,13 @@ unsafe fn transpose<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Ele
     // SAFETY: the last block in each direction is moved back to end at the edge, so every block lies inside.
     unsafe {
         if from.rows < V::LANES || from.cols < V::LANES {
-            return if V::HAS_NARROW { transpose::<V::Narrow>(from, to) } else { transpose_narrow::<V>(from, to) };
+            return if V::HAS_NARROW {
+                transpose::<V::Narrow>(from, to)
+            } else if from.rows.min(from.cols) >= 4 {
+                transpose_in_fours::<V>(from, to)
+            } else {
+                transpose_narrow::<V>(from, to)
+            };
         }
         if to.has_conflicting_rows() && from.rows.min(from.cols) >= 128 {
             return transpose_diagonally::<V>(from, to);

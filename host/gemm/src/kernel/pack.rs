@@ -104,7 +104,7 @@ unsafe fn pack_group<V: Vector, const VECTORS: usize>(
 ///
 /// # Safety
 ///
-/// The processor must support `V`. `from` must be readable, at least a narrow vector high and a whole number of panels
+/// The processor must support `V`. `from` must be readable, not empty and a whole number of panels
 /// wide, and `to` must be packed panels with room for it.
 #[inline(never)]
 pub(crate) unsafe fn pack_columns<V: Vector>(from: RawMatrix<V::Element>, to: Panels<V::Element>) {
@@ -116,6 +116,13 @@ pub(crate) unsafe fn pack_columns<V: Vector>(from: RawMatrix<V::Element>, to: Pa
         V::enabled(
             #[inline(always)]
             move || {
+                match from.rows {
+                    rows if rows >= V::LANES => {}
+                    1 => return pack_short_columns::<V, 1>(from, to),
+                    2 => return pack_short_columns::<V, 2>(from, to),
+                    3 => return pack_short_columns::<V, 3>(from, to),
+                    _ => return pack_short_columns::<V, 4>(from, to),
+                }
                 let (width, last_row) = (to.row_stride as usize, from.rows - V::LANES);
                 let (mut col, mut panel) = (0, to.origin);
                 while col < from.cols {
@@ -136,5 +143,43 @@ pub(crate) unsafe fn pack_columns<V: Vector>(from: RawMatrix<V::Element>, to: Pa
                 }
             },
         )
+    }
+}
+
+/// Does the same for columns that are shorter than a vector. They have `ROWS` entries, or from four to seven if that is 4.
+///
+/// # Safety
+///
+/// As for [`pack_columns`], and `V` must have no narrower vector.
+#[inline(always)]
+unsafe fn pack_short_columns<V: Vector, const ROWS: usize>(from: RawMatrix<V::Element>, to: Panels<V::Element>) {
+    let (width, mut source, mut panel) = (to.row_stride, from.origin, to.origin);
+    let (together, last_row) = (if ROWS == 4 { 4 } else { 2 }, (from.rows - ROWS) as isize);
+    // SAFETY: a panel is a whole number of vectors wide, and those are wider than `ROWS`, so `together` divides it.
+    unsafe {
+        for _ in 0..from.cols / width as usize {
+            let mut target = panel;
+            for _ in 0..width / together {
+                if ROWS == 4 {
+                    V::transpose_four(source, from.col_stride, target, width);
+                    if last_row > 0 {
+                        let lower = target.wrapping_offset(last_row * width);
+                        V::transpose_four(source.wrapping_offset(last_row), from.col_stride, lower, width);
+                    }
+                } else {
+                    for row in 0..ROWS as isize {
+                        let pair = [
+                            V::read(source.wrapping_offset(row)),
+                            V::read(source.wrapping_offset(from.col_stride + row)),
+                        ];
+                        V::write(target.wrapping_offset(row * width), pair[0]);
+                        V::write(target.wrapping_offset(row * width + 1), pair[1]);
+                    }
+                }
+                (source, target) =
+                    (opaque(source.wrapping_offset(together * from.col_stride)), target.wrapping_offset(together));
+            }
+            panel = panel.wrapping_offset(to.panel_stride);
+        }
     }
 }

@@ -39,6 +39,8 @@ const COPY: u64 = 240;
 const SCALAR_COPY: u64 = 8;
 /// Moving one vector's worth of entries in a transposing copy.
 const VECTOR_COPY: u64 = 26;
+/// Transposing a block of 4 × 4, where that is less than a vector.
+const FOURS_COPY: u64 = 52;
 
 /// No estimate overflows if each extent is cut to this. Past it, all that counts is the cost of each further step.
 const LONGEST: usize = 1 << 17;
@@ -93,9 +95,11 @@ impl Lanes {
     /// The cost of a transposing copy.
     #[inline(always)]
     fn copy(self, rows: u64, cols: u64) -> u64 {
-        let has_blocks = rows.min(cols) >> self.narrow > 0;
-        COPY + if has_blocks {
+        let side = rows.min(cols);
+        COPY + if side >> self.narrow > 0 {
             (self.vectors(rows) * self.vectors(cols) * VECTOR_COPY) << self.narrow
+        } else if side >= 4 {
+            rows.div_ceil(4) * cols.div_ceil(4) * FOURS_COPY
         } else {
             rows * cols * SCALAR_COPY
         }
@@ -142,9 +146,10 @@ fn dot_products<T: Scalar>(lanes: Lanes, widest_tile: u64, product @ Product { a
         return u64::MAX;
     }
     // Each vector of A feeds only a few multiply-adds, so the loads take a little longer than those.
-    // With many columns, one operand also has to come from L2 again and again. And a large A is fetched by the first column
-    // of tiles alone, so the arithmetic of the others hides none of the wait.
-    let waits = cols > 8 || (cols > widest_tile && rows * inner > entries_in::<T>(L2_ROOM_BYTES));
+    // They wait longer still if there are several columns of tiles and the sums need several blocks. And a large A is
+    // fetched by the first column of tiles alone, so the arithmetic of the others hides none of the wait.
+    let has_long_sums = inner > entries_in::<T>(6 << 10) && (cols > 8 || rows * inner > entries_in::<T>(L2_ROOM_BYTES));
+    let waits = cols > widest_tile && (has_long_sums || rows * inner > entries_in::<T>(8 << 20));
     let step = (rows * cols * MULTIPLY_ADD * if waits { 21 } else { 18 } / 16).max(STEP);
     let copy_b = if b.has_dense_cols() { 0 } else { lanes.copy(inner, cols) };
     lanes.vectors(inner) * step + rows * cols * REDUCTION + cols.div_ceil(3) * DOT_COLUMN + copy_b

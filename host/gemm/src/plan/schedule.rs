@@ -37,7 +37,7 @@ pub(crate) struct Tile {
 
 impl Tile {
     /// Chooses the tile for a C of `rows` × `cols`. If a single tile can span all the columns or all the rows, that
-    /// tile is used, and so are two that fit exactly. Otherwise it is the one for large products.
+    /// tile is used, and so are a few that fit the columns better. Otherwise it is the one for large products.
     #[inline(always)]
     pub(crate) fn fitting<T>(kernels: &Kernels<T>, rows: usize, cols: usize) -> Self {
         let Kernels { lanes, widths, main_vectors, .. } = *kernels;
@@ -46,7 +46,14 @@ impl Tile {
         let widest = tile(needed.min(widths.len()));
         let has_few_rows = rows <= widest.rows || (tile(main_vectors).rows < rows && rows <= 2 * widest.rows);
         let takes_two = needed == 2 * widest.vectors && main_vectors % 2 == 1;
-        if needed == widest.vectors || takes_two || (has_few_rows && needed > 4) { widest } else { tile(main_vectors) }
+        // A last tile of one vector has too few sums to keep the FMA units busy.
+        let leaves_one = |vectors: usize| needed as u8 % vectors as u8 == 1;
+        let fits_better = (5..=16).contains(&needed) && leaves_one(main_vectors) && !leaves_one(widest.vectors);
+        if needed == widest.vectors || takes_two || fits_better || (has_few_rows && needed > 4) {
+            widest
+        } else {
+            tile(main_vectors)
+        }
     }
 
     #[inline]
