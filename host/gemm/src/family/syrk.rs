@@ -118,7 +118,7 @@ unsafe fn update<T: Real>(engine: &Engine, product: Product<T>, whole: Region) {
         };
     }
     let planner = engine.planner::<T>();
-    let schedule = planner.schedule(&product);
+    let schedule = planner.symmetric_schedule(&product);
     // SAFETY: an engine's kernels are supported, and the parts of a valid product are valid.
     let multiply = move |part: &Product<T>, region| unsafe { multiply_region(planner, schedule, part, region) };
     // A partial sum is ours to spoil. It always holds the lower triangle, whose edge wastes fewer lanes.

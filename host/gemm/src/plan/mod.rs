@@ -207,7 +207,23 @@ impl<T: Scalar> Planner<'_, T> {
         self.schedule_part(product, product)
     }
 
-    /// The same for a part of `whole`. Its operands come from memory if those of `whole` do, however small it is.
+    /// The same for one triangle of a matrix times its own transpose.
+    pub(crate) fn symmetric_schedule(self, product @ Product { a, b, .. }: &Product<T>) -> Schedule {
+        let schedule @ Schedule { tile, blocks, prefetch, .. } = self.schedule(product);
+        let is_narrow = (tile.cols() + 1..=112).contains(&b.cols) && !b.has_conflicting_rows();
+        if self.blocks.is_some() || !a.is_by_columns() || !is_narrow {
+            return schedule;
+        }
+        // In XᵀX both operands are the same rows of X. So a block that nearly fills L1 serves as A too, with no copy.
+        let rows_in_l1 = self.caches.l1 / 16 * 13 / size_of::<T>() / b.cols;
+        let is_too_deep = schedule.b == Source::InPlace && rows_in_l1 >= 48 && a.cols > 2 * rows_in_l1;
+        let inner = if is_too_deep { even_step(a.cols, rows_in_l1.min(blocks.inner), K_UNROLL) } else { blocks.inner };
+        // The pace of prefetching counts on every tile, and only about half are computed.
+        let prefetch = if prefetch == Prefetch::Nothing { prefetch } else { Prefetch::Both };
+        Schedule { a: Source::InPlace, blocks: BlockSizes { inner, ..blocks }, prefetch, ..schedule }
+    }
+
+    /// Schedules a part of `whole`. Its operands come from memory if those of `whole` do, however small it is.
     fn schedule_part(self, product: &Product<T>, whole: &Product<T>) -> Schedule {
         let Shape { rows, inner, cols } = product.shape();
         let [a_is_in_memory, b_is_in_memory] = [whole.a, whole.b].map(|operand| self.caches.is_in_memory(operand));
