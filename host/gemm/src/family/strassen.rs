@@ -1,11 +1,10 @@
 //! Strassen's algorithm in Winograd's form: seven products of halves in place of eight, for some sums of halves.
 
-use alloc::vec::Vec;
-
 use crate::api::element::Real;
 use crate::api::gemm::checked_product;
 use crate::kernel::product::{Product, Shape};
 use crate::runtime::engine::Engine;
+use crate::runtime::scratch::with_passing_buffer;
 use crate::runtime::split;
 use crate::view::error::ShapeError;
 use crate::view::raw::RawMatrix;
@@ -67,14 +66,13 @@ impl Engine {
         c: impl Into<MatrixMut<'a, T>>,
     ) -> Result<(), ShapeError> {
         let product = checked_product(alpha, a.into(), b.into(), beta, c.into())?;
-        let (halving, mut scratch) = (Halving { engine: *self, least_side }, Vec::<T>::new());
+        let halving = Halving { engine: *self, least_side };
         let is_dense = |it: RawMatrix<T>| it.has_dense_rows() || it.has_dense_cols();
         let suits = !product.only_scales_c() && [product.a, product.b, product.c].into_iter().all(is_dense);
         // SAFETY: the product is valid, and the scratch memory has the length that it needs.
         unsafe {
-            if suits && scratch.try_reserve_exact(halving.scratch_length(product.shape())).is_ok() {
-                halving.multiply(product, scratch.as_mut_ptr());
-            } else {
+            let length = halving.scratch_length(product.shape());
+            if !suits || with_passing_buffer(length, |scratch| halving.multiply(product, scratch)).is_none() {
                 T::multiply_raw(self, product);
             }
         }
@@ -143,17 +141,12 @@ impl Halving {
         // it is written only if `beta` is not zero.
         unsafe {
             let multiply = |alpha, a, b, beta, c| self.multiply(Product { alpha, a, b, beta, c }, deeper);
-            let add = |left, right, to| {
-                self.for_each_entry([to, left, right], |[to, left, right]: [*mut T; 3]| to.write(*left + *right))
-            };
-            let subtract = |left, right, to| {
-                self.for_each_entry([to, left, right], |[to, left, right]: [*mut T; 3]| to.write(*left - *right))
-            };
+            let add = |left, right, to| self.combine([left, right], [to], |[left, right]: [T; 2]| [left + right]);
+            let subtract = |left, right, to| self.combine([left, right], [to], |[left, right]: [T; 2]| [left - right]);
             if beta != T::ZERO {
-                self.for_each_entry([c11, c12, c21, c22], |[c11, c12, c21, c22]| {
-                    *c22 = *c22 - *c21;
-                    let shared = *c12 - *c22;
-                    (*c12, *c21) = (shared - *c11, *c21 - shared);
+                self.combine([c11, c12, c21, c22], [c12, c21, c22], |[c11, c12, c21, c22]| {
+                    let shared = c12 - (c22 - c21);
+                    [shared - c11, c21 - shared, c22 - c21]
                 });
             }
             subtract(a11, a21, x);
@@ -166,10 +159,9 @@ impl Halving {
             subtract(b22, y, y);
             multiply(alpha, x, y, beta, c12);
             multiply(alpha, a11, b11, beta, c11);
-            self.for_each_entry([c11, c12, c21, c22], |[c11, c12, c21, c22]| {
-                let shared = *c11 + *c12;
-                (*c12, *c21) = (shared + *c22, shared + *c21);
-                *c22 = *c21 + *c22;
+            self.combine([c11, c12, c21, c22], [c12, c21, c22], |[c11, c12, c21, c22]| {
+                let shared = c11 + c12;
+                [shared + c22, shared + c21, shared + c21 + c22]
             });
             subtract(a12, x, x);
             multiply(alpha, x, b22, T::ONE, c12);
@@ -179,25 +171,72 @@ impl Halving {
         }
     }
 
-    /// Passes `visit` the addresses of each entry in several matrices, which have one shape and are dense the same way.
-    fn for_each_entry<T: Real, const N: usize>(
+    /// Computes each entry of the `outputs` from the same entry of the `inputs`.
+    ///
+    /// # Safety
+    ///
+    /// All the matrices must have one shape, and be dense the same way. The inputs must be readable and the outputs
+    /// writable. An output may be one of the inputs, but must not otherwise overlap another matrix.
+    unsafe fn combine<T: Real, const IN: usize, const OUT: usize>(
         self,
-        matrices: [RawMatrix<T>; N],
-        visit: impl Fn([*mut T; N]) + Send + Sync + 'static,
+        inputs: [RawMatrix<T>; IN],
+        outputs: [RawMatrix<T>; OUT],
+        formula: impl Fn([T; IN]) -> [T; OUT] + Send + Sync + 'static,
     ) {
-        let matrices =
-            if matrices.iter().all(|it| it.has_dense_rows()) { matrices } else { matrices.map(RawMatrix::transposed) };
-        let (RawMatrix { rows, cols, .. }, engine) = (matrices[0], self.engine);
+        let is_by_rows = inputs.iter().chain(&outputs).all(|it| it.has_dense_rows());
+        let by_rows = |it: RawMatrix<T>| if is_by_rows { it } else { it.transposed() };
+        let (inputs, outputs) = (inputs.map(by_rows), outputs.map(by_rows));
+        let (RawMatrix { rows, cols, .. }, engine) = (inputs[0], self.engine);
         // Moving an entry through memory takes about as long as eight multiply-adds.
-        let threads = split::threads_for(&engine, Shape { rows, inner: 8 * N, cols }, engine.kernels::<T>());
+        let threads = split::threads_for(&engine, Shape { rows, inner: 8 * (IN + 1), cols }, engine.kernels::<T>());
         split::for_each_range(threads, rows, 1, move |rows| {
-            for starts in rows.map(|row| matrices.map(|it| it.at(row, 0))) {
+            for row in rows {
+                let (from, to, whole) =
+                    (inputs.map(|it| it.at(row, 0)), outputs.map(|it| it.at(row, 0)), cols - cols % RUN);
+                // SAFETY: the runs cover the row once, and each row is given to one thread.
                 engine.vectorized(
                     #[inline(always)]
-                    || (0..cols).for_each(|col| visit(starts.map(|start| start.wrapping_add(col)))),
+                    || unsafe {
+                        for col in (0..whole).step_by(RUN) {
+                            combine_run::<T, IN, OUT, RUN>(from, to, col, &formula);
+                        }
+                        for col in whole..cols {
+                            combine_run::<T, IN, OUT, 1>(from, to, col, &formula);
+                        }
+                    },
                 );
             }
         });
+    }
+}
+
+/// This many entries are combined at a time.
+const RUN: usize = 16;
+
+/// Combines `LENGTH` entries from column `col` on. It reads all of them before it writes any. The compiler would
+/// otherwise fall back to one entry at a time whenever an output is an input too.
+///
+/// # Safety
+///
+/// Those entries must be readable in each row of `from`, and writable in each of `to`.
+#[inline(always)]
+unsafe fn combine_run<T: Real, const IN: usize, const OUT: usize, const LENGTH: usize>(
+    from: [*mut T; IN],
+    to: [*mut T; OUT],
+    col: usize,
+    formula: &impl Fn([T; IN]) -> [T; OUT],
+) {
+    let (mut entries, mut results) = ([T::ZERO; IN], [[T::ZERO; LENGTH]; OUT]);
+    for index in 0..LENGTH {
+        for (entry, row) in entries.iter_mut().zip(from) {
+            // SAFETY: the entry is readable.
+            *entry = unsafe { row.add(col + index).read() };
+        }
+        results.iter_mut().zip(formula(entries)).for_each(|(run, result)| run[index] = result);
+    }
+    for (row, run) in to.into_iter().zip(results) {
+        // SAFETY: the run is writable.
+        unsafe { row.add(col).cast::<[T; LENGTH]>().write(run) };
     }
 }
 

@@ -60,6 +60,13 @@ pub(crate) fn with_partial_sums<T>(length: usize, job: impl FnOnce(*mut T)) -> O
     }
 }
 
+/// Lends `job` room for `length` elements, which is too much to be kept for the next call.
+#[cfg(feature = "alloc")]
+pub(crate) fn with_passing_buffer<T>(length: usize, job: impl FnOnce(*mut T)) -> Option<()> {
+    let lines = length.checked_mul(size_of::<T>())?.div_ceil(LINE_BYTES);
+    heap::Buffer::new(lines).map(|mut buffer| job(buffer.start().cast()))
+}
+
 /// Whether the heap has room for what the standard library allocates for a thread, a task or a file. It would abort the
 /// program if there were none.
 #[cfg(feature = "std")]
@@ -110,7 +117,7 @@ mod heap {
         Buffer::new(lines).map(|mut buffer| job(buffer.start()))
     }
 
-    struct Buffer {
+    pub(super) struct Buffer {
         /// Only its capacity is used.
         storage: Vec<Line>,
         /// The lines at the front of `storage` that are skipped to reach a huge page.
@@ -120,7 +127,7 @@ mod heap {
     }
 
     impl Buffer {
-        fn new(lines: usize) -> Option<Self> {
+        pub(super) fn new(lines: usize) -> Option<Self> {
             let mut storage = Vec::<Line>::new();
             if !cfg!(all(target_os = "linux", feature = "std")) || lines < HUGE_PAGE_LINES / 4 {
                 storage.try_reserve_exact(lines).ok()?;
@@ -138,7 +145,7 @@ mod heap {
             Some(Self { storage, skipped, lines })
         }
 
-        fn start(&mut self) -> *mut Line {
+        pub(super) fn start(&mut self) -> *mut Line {
             self.storage.as_mut_ptr().wrapping_add(self.skipped)
         }
     }
