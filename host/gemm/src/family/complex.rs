@@ -285,15 +285,8 @@ impl Job {
             // SAFETY: an engine's kernels are supported. A block lies within the operands and fits the buffers, which are
             // filled before they are read.
             unsafe {
-                if block.rows.start == 0 && b.has_dense_rows() {
-                    expand(&expansion, parts(b), panels);
-                } else if block.rows.start == 0 {
-                    for (index, cols) in pieces(b.cols, tile.cols() / 2).enumerate() {
-                        let panel = panels.skip(index, 0);
-                        let even_rows = RawMatrix::row_major(panel.origin, b.rows, 2 * cols.len(), 2 * tile.cols());
-                        copy(b.block(0..b.rows, cols), entries(even_rows));
-                        expand(&expansion, even_rows, panel);
-                    }
+                if block.rows.start == 0 {
+                    expand(&expansion, b.cast(), panels);
                 }
                 let packed = RawMatrix::row_major(buffers.a, a.rows, 2 * a.cols, schedule.packed_a_stride::<T>());
                 let a = match schedule.a {

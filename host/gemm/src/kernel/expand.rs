@@ -12,7 +12,7 @@
 //! This is Van Zee's 1m method (SIAM Journal on Scientific Computing 42(5), 2020). It wastes no multiplication.
 
 use super::pack::Panels;
-use crate::arch::{Padding, Vector};
+use crate::arch::{Scalar, Vector};
 use crate::view::raw::{RawMatrix, pieces};
 
 /// The factors that make a block from an entry. They take care of conjugation, and of an `alpha` that isn't real.
@@ -27,48 +27,52 @@ pub struct Expansion<T> {
     pub(crate) width: usize,
 }
 
-/// Writes two rows of the panels for each row of `from`, which has the parts of the entries side by side.
+/// Writes two rows of the panels for each row of `from`, whose entries are a real and an imaginary part.
 ///
 /// # Safety
 ///
-/// The processor must support `V`, `from` must be readable and have dense rows, and `to` must have room for whole panels.
-/// `from` may be the even rows of `to`.
+/// The processor must support `V`, `from` must be readable, and `to` must have room for whole panels.
 pub(crate) unsafe fn expand<V: Vector>(
     expansion: &Expansion<V::Element>,
-    from: RawMatrix<V::Element>,
+    from: RawMatrix<[V::Element; 2]>,
     to: Panels<V::Element>,
 ) {
-    // SAFETY: the mask keeps the last loads within `from`, and every store stays within a whole panel.
+    // SAFETY: only entries of `from` are read, and every store stays within a whole panel.
     unsafe {
         V::enabled(
             #[inline(always)]
             move || {
                 let &Expansion { direct, crossed, second, width } = expansion;
-                // No vector has more than 8 pairs.
-                let (direct, second) = (V::load([direct; 8].as_ptr().cast()), V::load([second; 8].as_ptr().cast()));
+                let (direct, second) = (load_pairs::<V>(|_| direct), load_pairs::<V>(|_| second));
                 let is_crossed = crossed.is_some();
-                let crossed = V::load([crossed.unwrap_or(expansion.direct); 8].as_ptr().cast());
-                // A few rows go together, so that the source is read in a few long runs.
-                for rows in pieces(from.rows, 8) {
-                    for (index, panel_cols) in pieces(from.cols, width).enumerate() {
-                        for cols in pieces(panel_cols.len(), V::LANES) {
-                            let mask = V::mask(cols.len());
-                            let mut source = from.at(rows.start, 0).wrapping_add(panel_cols.start + cols.start);
-                            let mut target = to.skip(index, 2 * rows.start).origin.wrapping_add(cols.start);
-                            for _ in rows.clone() {
-                                let entries = if cols.len() == V::LANES {
-                                    V::load(source)
-                                } else {
-                                    V::load_masked(source, mask, Padding::Nan)
+                let crossed = load_pairs::<V>(|_| crossed.unwrap_or(expansion.direct));
+                // A few rows go together, so that the source is read in a few long runs. Dense columns are such runs.
+                for rows in pieces(from.rows, if from.has_dense_rows() { 8 } else { 64 }) {
+                    for (index, panel_cols) in pieces(from.cols, width / 2).enumerate() {
+                        for cols in pieces(panel_cols.len(), V::LANES / 2) {
+                            let mut source = from.at(rows.start, panel_cols.start + cols.start);
+                            let mut target = to.skip(index, 2 * rows.start).origin.wrapping_add(2 * cols.start);
+                            macro_rules! expand_rows {
+                                ($entries:expr) => {
+                                    for _ in rows.clone() {
+                                        let entries: V = $entries;
+                                        let mut first = entries.mul(direct);
+                                        if is_crossed {
+                                            first = entries.swap_pairs().mul_add(crossed, first);
+                                        }
+                                        first.store(target);
+                                        first.swap_pairs().mul(second).store(target.wrapping_add(width));
+                                        source = source.wrapping_offset(from.row_stride);
+                                        target = target.wrapping_add(2 * width);
+                                    }
                                 };
-                                let mut first = entries.mul(direct);
-                                if is_crossed {
-                                    first = entries.swap_pairs().mul_add(crossed, first);
-                                }
-                                first.store(target);
-                                first.swap_pairs().mul(second).store(target.wrapping_add(width));
-                                (source, target) =
-                                    (source.wrapping_offset(from.row_stride), target.wrapping_add(2 * width));
+                            }
+                            // Lanes past the last column repeat it, which raises no exception that it doesn't raise itself.
+                            let offset = |col: usize| col.min(cols.len() - 1) as isize * from.col_stride;
+                            if from.has_dense_rows() && cols.len() == V::LANES / 2 {
+                                expand_rows!(V::load(source.cast()));
+                            } else {
+                                expand_rows!(load_pairs(|col| source.wrapping_offset(offset(col)).read()));
                             }
                         }
                     }
@@ -76,4 +80,20 @@ pub(crate) unsafe fn expand<V: Vector>(
             },
         )
     }
+}
+
+/// The vector that has `pair(0)`, `pair(1)` and so on side by side.
+///
+/// # Safety
+///
+/// The processor must support `V`.
+#[inline(always)]
+unsafe fn load_pairs<V: Vector>(pair: impl Fn(usize) -> [V::Element; 2]) -> V {
+    // No vector has more than 8 pairs.
+    let mut pairs = [[V::Element::ZERO; 2]; 8];
+    for (index, slot) in pairs.iter_mut().enumerate().take(V::LANES / 2) {
+        *slot = pair(index);
+    }
+    // SAFETY: the array is at least a vector long.
+    unsafe { V::load(pairs.as_ptr().cast()) }
 }

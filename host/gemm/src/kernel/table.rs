@@ -64,7 +64,7 @@ type DotKernel<T> = unsafe fn(&mut DotColumn<T>);
 type StreamKernel<T> = unsafe fn(RawMatrix<T>, RawMatrix<T>, Band<T>, &mut Option<Lookahead>);
 pub type TileKernel<T, F = ()> = unsafe fn(&mut TileRow<T, F>);
 pub type SolveKernel<T> = unsafe fn(&Strip<T>);
-pub type ExpandKernel<T> = unsafe fn(&Expansion<T>, RawMatrix<T>, Panels<T>);
+pub type ExpandKernel<T> = unsafe fn(&Expansion<T>, RawMatrix<[T; 2]>, Panels<T>);
 
 /// The kernels for register tiles of one width.
 #[derive(Debug)]

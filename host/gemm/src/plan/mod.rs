@@ -259,7 +259,8 @@ impl<T: Scalar> Planner<'_, T> {
             matches!(regime, Regime::StreamedB | Regime::LongStreams | Regime::FetchedB | Regime::NarrowB)
                 || stays_in_l1(b);
         let source = |usable| if usable { Source::InPlace } else { Source::Packed };
-        let prefetch_c = rows.saturating_mul(blocks.cols) > self.caches.l2 / 2 / size_of::<T>();
+        // A tile of a few steps is finished before a prefetch could help it.
+        let prefetch_c = inner > 12 && rows.saturating_mul(blocks.cols) > self.caches.l2 / 2 / size_of::<T>();
         Schedule { tile, blocks, a: source(a_is_usable), b: source(b_is_usable), prefetch, prefetch_c }
     }
 

@@ -26,9 +26,12 @@ pub(crate) fn is_small<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>
             && c.cols * size_of::<T>() >= LINE_BYTES
             && c.rows * c.cols <= L2_ROOM_BYTES / size_of::<T>()
     };
+    // Even a narrow one is then cheapest as it is, unless it is long.
+    let has_few_steps =
+        || c.rows <= 4 * SMALL && (2..=SMALL).contains(&c.cols) && a.cols <= if a.has_dense_rows() { 12 } else { 4 };
     // With a few tiles, planning would take as long as a hundred steps of k.
     let has_few_tiles = || c.rows.max(c.cols) <= if a.has_dense_rows() { 16 } else { 8 } && a.cols <= 4 * SMALL;
-    (c.rows.max(a.cols).max(c.cols) <= SMALL || has_short_sums() || has_few_tiles())
+    (c.rows.max(a.cols).max(c.cols) <= SMALL || has_short_sums() || has_few_steps() || has_few_tiles())
         && !product.only_scales_c()
         && c.has_dense_rows()
         && stays_in_l1(*b)
