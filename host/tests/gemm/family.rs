@@ -235,6 +235,18 @@ fn several_blocks_with_and_without_a_heap() {
 }
 
 #[test]
+fn thin_complex_products_of_several_blocks() {
+    for shape in [[3, 6000, 13], [2, 5, 9000], [9000, 5, 1], [4, 30, 70], [70, 30, 4], [1, 500, 1]] {
+        for (orders, conjugate) in (0..8).zip([Conjugate::A, Conjugate::B, Conjugate::Both].into_iter().cycle()) {
+            let layouts = [1, 2, 4].map(|bit| if orders & bit == 0 { ROWS } else { COLUMNS });
+            check_complex::<f32>(Case { shape, layouts, alpha: 2.0, beta: -1.0 }, [1.0, 3.0], conjugate, PLAINLY);
+            let caller = if orders == 0 { without_a_heap } else { PLAINLY };
+            check_complex::<f64>(Case { layouts, ..Case::plain(shape) }, [0.0; 2], conjugate, caller);
+        }
+    }
+}
+
+#[test]
 fn the_family_gives_the_same_bits_on_any_number_of_threads() {
     let fractions = |shape, seed| Matrix::<f64>::fractions(shape, ROWS, seed);
     let (square, tall, before) = (fractions([250, 250], 1), fractions([20_000, 30], 2), fractions([250, 250], 3));

@@ -28,6 +28,22 @@ fn every_dot_product_tile_and_remainder() {
 }
 
 #[test]
+fn every_lone_tile_and_remainder() {
+    for (rows, cols) in (1..=8).flat_map(|rows| (2..=16).map(move |cols| (rows, cols))) {
+        let shape = [rows, 8 + (rows + cols) % 12, cols];
+        Case::plain(shape).check();
+        Case { shape, layouts: [COLUMNS, COLUMNS, ROWS], alpha: -2.0, beta: 0.5 }.check();
+    }
+}
+
+#[test]
+fn a_transposed_b_with_short_columns() {
+    for inner in 1..=17 {
+        Case { layouts: [ROWS, COLUMNS, ROWS], ..Case::plain([25, inner, 5501]) }.check();
+    }
+}
+
+#[test]
 fn every_short_row_times_a_matrix() {
     for cols in 1..=230 {
         Case::plain([1, 9, cols]).check();

@@ -85,6 +85,23 @@ pub(crate) unsafe fn multiply_lone_tile<T: Scalar>(kernels: &Kernels<T>, Product
     unsafe { kernels.lone_tiles[usize::from(c.cols > kernels.narrow_lanes)][c.rows - 1](&mut tile) }
 }
 
+/// Does as [`multiply_small`], or better, for a product that is whole. The bits of a lone tile depend on its size.
+///
+/// # Safety
+///
+/// As for [`multiply_small`].
+#[inline(always)]
+pub(crate) unsafe fn multiply_unplanned<T: Scalar>(kernels: &Kernels<T>, product: Product<T>) {
+    // SAFETY: the contracts are the same, and the product has been checked.
+    unsafe {
+        if is_lone_tile(kernels, &product) {
+            multiply_lone_tile(kernels, product)
+        } else {
+            multiply_small(kernels, product)
+        }
+    }
+}
+
 /// Runs the kernel on a dense copy of a tiny B.
 ///
 /// # Safety
@@ -97,7 +114,7 @@ pub(crate) unsafe fn multiply_tiny<T: Scalar>(kernels: &Kernels<T>, product @ Pr
     // SAFETY: B fits the buffer, which is filled before it is read.
     unsafe {
         copy_tiny(kernels, *b, dense);
-        multiply_small(kernels, Product { b: dense, ..*product });
+        multiply_unplanned(kernels, Product { b: dense, ..*product });
     }
 }
 
@@ -115,12 +132,7 @@ pub(crate) unsafe fn multiply_into_tiny_c<T: Scalar>(kernels: &Kernels<T>, produ
         if product.beta != T::ZERO {
             copy_tiny(kernels, c.transposed(), dense);
         }
-        let turned = Product { c: dense, ..product.transposed() };
-        if is_lone_tile(kernels, &turned) {
-            multiply_lone_tile(kernels, turned);
-        } else {
-            multiply_small(kernels, turned);
-        }
+        multiply_unplanned(kernels, Product { c: dense, ..product.transposed() });
         copy_tiny(kernels, dense, c.transposed());
     }
 }

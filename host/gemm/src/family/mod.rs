@@ -1,4 +1,4 @@
-//! The routines that are built on the GEMM's kernel and planner. Each file has one, from its checks to its loops.
+//! The routines that are built on the GEMM's kernel and planner. Each module has one, from its checks to its loops.
 //!
 //! They are generic, so a program compiles and links only those that it calls.
 
