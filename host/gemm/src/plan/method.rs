@@ -39,6 +39,8 @@ const COPY: u64 = 240;
 const SCALAR_COPY: u64 = 8;
 /// Moving one vector's worth of entries in a transposing copy.
 const VECTOR_COPY: u64 = 26;
+/// The same in a copy that keeps the order.
+const VECTOR_PACK: u64 = 12;
 /// Transposing a block of 4 × 4, where that is less than a vector.
 const FOURS_COPY: u64 = 52;
 
@@ -132,7 +134,14 @@ fn outer_products<T: Scalar>(lanes: Lanes, product @ Product { a, b, c, .. }: &P
     // An A without dense rows is either packed, or read with a loop that isn't unrolled.
     let step = step + if a.has_dense_rows() { 0 } else { (step / 8).min((rows * VECTOR_COPY) >> lanes.narrow) };
     let stores = rows * vectors * if cols >> lanes.narrow == 0 { MASKED_STORE } else { STORE };
-    let copy_b = if b.has_dense_rows() { 0 } else { lanes.copy(inner, cols) };
+    let copy_b = if !b.has_dense_rows() {
+        lanes.copy(inner, cols)
+    } else if rows > 12 && inner * cols > entries_in::<T>(L1_ROOM_BYTES) {
+        // It is either packed, or read from L2 for every row of tiles.
+        inner * vectors * VECTOR_PACK
+    } else {
+        0
+    };
     let copy_c = if c.has_dense_rows() { 0 } else { lanes.copy(rows, cols) << u32::from(product.beta != T::ZERO) };
     // A larger C is computed piece by piece, and each piece packs its operands again.
     let copy_c = if rows * cols > entries_in::<T>(L1_ROOM_BYTES) { copy_c + copy_c / 2 } else { copy_c };

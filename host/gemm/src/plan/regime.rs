@@ -66,6 +66,8 @@ impl Regime {
             // The second row of tiles must find the block still in L2.
             Self::StreamedB => ((l2 / 4 / cols.max(1)).clamp(32, 128), l2 / 4),
             Self::FetchedB => (32, 32 * PAGE_BYTES / size_of::<T>()),
+            // Every row of tiles reads the block again, so it should stay in L1.
+            Self::NarrowB if cols > 256 / size_of::<T>() => ((l1 / 2 / cols).max(64), l2 / 2),
             Self::NarrowB => ((l1 / 2 / cols.max(1)).max(128), l2 / 2),
             Self::FewRows => (depth / 2, l2 / 4),
             Self::FewCols => ((l2 / 2 / cols.max(tile.cols())).max(depth), l2),
