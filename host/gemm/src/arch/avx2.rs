@@ -1,5 +1,7 @@
 //! AVX2 with FMA: sixteen registers of 256 bits.
 
+#![allow(clippy::needless_range_loop, reason = "an index names a register and an address at once")]
+
 use core::arch::x86_64::*;
 
 use super::{Padding, Vector, enabled_by, methods};
@@ -26,24 +28,82 @@ impl Words {
             Padding::Zero => vector,
             Padding::Nan => _mm256_or_ps(vector, _mm256_castsi256_ps(_mm256_xor_si256(self.bits, _mm256_set1_epi32(-1)))),
         };
-        fn store(self, vector: __m256, mut to: *mut f32) = {
+    }
+
+    /// Stores the selected words of several rows, `stride` bytes apart. Each piece is chosen once for all of them.
+    ///
+    /// # Safety
+    ///
+    /// The processor must support AVX2, and the selected words of each row must be writable.
+    #[inline(always)]
+    unsafe fn store<const ROWS: usize>(self, rows: [__m256; ROWS], mut to: *mut f32, stride: isize) {
+        let at = |to: *mut f32, row: usize| to.wrapping_byte_offset(row as isize * stride);
+        // SAFETY: the pieces add up to the selected words.
+        unsafe {
             if self.count == 8 {
-                return _mm256_storeu_ps(to, vector);
+                for i in 0..ROWS {
+                    _mm256_storeu_ps(at(to, i), rows[i]);
+                }
+                return;
             }
-            let mut rest = _mm256_castps256_ps128(vector);
+            let mut rest = [_mm_setzero_ps(); ROWS];
+            for i in 0..ROWS {
+                rest[i] = _mm256_castps256_ps128(rows[i]);
+            }
             if self.count & 4 != 0 {
-                _mm_storeu_ps(to, rest);
-                (rest, to) = (_mm256_extractf128_ps::<1>(vector), to.add(4));
+                for i in 0..ROWS {
+                    _mm_storeu_ps(at(to, i), rest[i]);
+                }
+                if self.count == 4 {
+                    return;
+                }
+                for i in 0..ROWS {
+                    rest[i] = _mm256_extractf128_ps::<1>(rows[i]);
+                }
+                to = to.wrapping_add(4);
             }
             if self.count & 2 != 0 {
-                _mm_storeu_si64(to.cast(), _mm_castps_si128(rest));
-                (rest, to) = (_mm_movehl_ps(rest, rest), to.add(2));
+                for i in 0..ROWS {
+                    _mm_storeu_si64(at(to, i).cast(), _mm_castps_si128(rest[i]));
+                }
+                if self.count & 1 != 0 {
+                    for i in 0..ROWS {
+                        _mm_store_ss(at(to, i).wrapping_add(2), _mm_movehl_ps(rest[i], rest[i]));
+                    }
+                }
+            } else {
+                for i in 0..ROWS {
+                    _mm_store_ss(at(to, i), rest[i]);
+                }
             }
-            if self.count & 1 != 0 {
-                _mm_store_ss(to, rest);
-            }
-        };
+        }
     }
+}
+
+/// Implements the masked stores, for a vector that `$as_words` casts to one of `f32`.
+macro_rules! masked_stores {
+    ($as_words:path) => {
+        methods! {
+            fn store_masked(self, to: *mut Self::Element, mask: Words) = mask.store([$as_words(self)], to.cast(), 0);
+        }
+
+        #[inline(always)]
+        unsafe fn store_rows<const ROWS: usize>(
+            rows: [Self; ROWS],
+            to: *mut Self::Element,
+            stride: isize,
+            mask: Words,
+        ) {
+            // SAFETY: the contracts are the same.
+            unsafe {
+                let mut words = [F32::zero(); ROWS];
+                for i in 0..ROWS {
+                    words[i] = $as_words(rows[i]);
+                }
+                mask.store(words, to.cast(), stride)
+            }
+        }
+    };
 }
 
 /// Implements [`Vector::accumulate`]. Assembly can name a 256-bit register only in a function that enables AVX.
@@ -76,6 +136,7 @@ impl Vector for F32 {
 
     enabled_by!("avx2,fma");
     accumulate_by!("vfmadd231ps");
+    masked_stores!(core::convert::identity);
 
     methods! {
         fn splat(value: f32) -> Self = _mm256_set1_ps(value);
@@ -85,7 +146,6 @@ impl Vector for F32 {
         fn mask(lanes: usize) -> Words = Words::first(lanes);
         fn load_masked(from: *const f32, mask: Words, padding: Padding) -> Self =
             mask.pad(_mm256_maskload_ps(from, mask.bits), padding);
-        fn store_masked(self, to: *mut f32, mask: Words) = mask.store(self, to);
         fn add(self, other: Self) -> Self = _mm256_add_ps(self, other);
         fn mul(self, other: Self) -> Self = _mm256_mul_ps(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_ps(self, factor, addend);
@@ -136,6 +196,7 @@ impl Vector for F64 {
 
     enabled_by!("avx2,fma");
     accumulate_by!("vfmadd231pd");
+    masked_stores!(_mm256_castpd_ps);
 
     methods! {
         fn splat(value: f64) -> Self = _mm256_set1_pd(value);
@@ -145,7 +206,6 @@ impl Vector for F64 {
         fn mask(lanes: usize) -> Words = Words::first(2 * lanes);
         fn load_masked(from: *const f64, mask: Words, padding: Padding) -> Self =
             _mm256_castps_pd(F32::load_masked(from.cast(), mask, padding));
-        fn store_masked(self, to: *mut f64, mask: Words) = mask.store(_mm256_castpd_ps(self), to.cast());
         fn add(self, other: Self) -> Self = _mm256_add_pd(self, other);
         fn mul(self, other: Self) -> Self = _mm256_mul_pd(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_pd(self, factor, addend);

@@ -95,6 +95,20 @@ pub(crate) trait Vector: Copy {
     unsafe fn load_masked(from: *const Self::Element, mask: Self::Mask, padding: Padding) -> Self;
     unsafe fn store_masked(self, to: *mut Self::Element, mask: Self::Mask);
 
+    /// Stores the selected lanes of several rows, which are `stride` bytes apart.
+    #[inline(always)]
+    unsafe fn store_rows<const ROWS: usize>(
+        rows: [Self; ROWS],
+        to: *mut Self::Element,
+        stride: isize,
+        mask: Self::Mask,
+    ) {
+        for (index, row) in rows.into_iter().enumerate() {
+            // SAFETY: the contracts are the same for each row.
+            unsafe { row.store_masked(to.wrapping_byte_offset(index as isize * stride), mask) }
+        }
+    }
+
     unsafe fn add(self, other: Self) -> Self;
     unsafe fn mul(self, other: Self) -> Self;
     /// `self * factor + addend`, rounded once where the instruction set can.

@@ -444,8 +444,13 @@ pub(super) unsafe fn merge<V: Vector, const ROWS: usize, const VECTORS: usize, F
             }
         }
         let top = top.opaque();
+        if let Some(mask) = mask {
+            return V::store_rows(core::array::from_fn::<_, ROWS, _>(|i| sums[i][0]), top.last, stride, mask);
+        }
         for i in 0..ROWS {
-            top.below(i, stride).store(sums[i], mask);
+            for j in 0..VECTORS {
+                sums[i][j].store(top.below(i, stride).address(j));
+            }
         }
     }
 }
@@ -492,17 +497,6 @@ impl<V: Vector, const VECTORS: usize> Vectors<V, VECTORS> {
                 row[j] = V::load_some(self.address(j), mask);
             }
             row
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The processor must support `V`, and the selected lanes of every vector must be writable.
-    #[inline(always)]
-    unsafe fn store(self, row: [V; VECTORS], mask: Option<V::Mask>) {
-        for j in 0..VECTORS {
-            // SAFETY: only the selected lanes are written.
-            unsafe { row[j].store_some(self.address(j), mask) }
         }
     }
 }

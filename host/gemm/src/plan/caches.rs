@@ -32,6 +32,11 @@ impl CacheSizes {
         matrix.rows.saturating_mul(matrix.cols) > self.last / 5 * 2 / size_of::<T>()
     }
 
+    /// Whether a matrix is so small that it stays in the last level, even if other cores use most of that.
+    pub(super) fn is_near<T>(self, matrix: RawMatrix<T>) -> bool {
+        matrix.rows.saturating_mul(matrix.cols) <= self.last / 8 / size_of::<T>()
+    }
+
     /// Whether a matrix with dense rows stays in L2 beside the other operands, so that it can be read again unpacked.
     pub(super) fn stays_in_l2<T: Copy>(self, matrix: RawMatrix<T>) -> bool {
         !matrix.has_conflicting_rows() && matrix.rows.saturating_mul(matrix.cols) <= self.l2 / 2 / size_of::<T>()

@@ -245,16 +245,19 @@ impl<T: Scalar> Planner<'_, T> {
         let prefetch = match (regime, a_is_in_memory, b_is_in_memory) {
             // These read each operand from end to end, or in a few streams, and the hardware follows that better.
             (Regime::StreamedB | Regime::LongStreams, ..) => Prefetch::Nothing,
+            // Prefetching would slow these tiles down by more than a cache makes them wait.
+            (_, false, false) if inner <= 16 || regime == Regime::NearColumns => Prefetch::Nothing,
             (Regime::NarrowB, ..) if uses == 1 && !a.has_dense_rows() => Prefetch::Nothing,
             (Regime::NarrowB | Regime::FewRows, true, true) => Prefetch::Both,
             (Regime::FetchedB | Regime::FewRows, ..) | (Regime::NarrowB, _, true) => Prefetch::NextB,
             (Regime::NarrowB | Regime::FewCols, false, _) => Prefetch::Nothing,
             (Regime::Large, false, _) if uses <= 2 => Prefetch::Nothing,
-            (Regime::NarrowB | Regime::FewCols | Regime::Large, ..) => Prefetch::NextA,
+            (Regime::NarrowB | Regime::FewCols | Regime::NearColumns | Regime::Large, ..) => Prefetch::NextA,
         };
         // Only the loop over dense rows of A can spread its prefetches out.
         let needs_dense_rows = uses > 1 && !matches!(prefetch, Prefetch::Nothing | Prefetch::NextA) && b_is_in_memory;
-        let a_is_usable = self.can_read_a_in_place(a, tile, blocks) && (a.has_dense_rows() || !needs_dense_rows);
+        let a_is_usable = regime == Regime::NearColumns
+            || (self.can_read_a_in_place(a, tile, blocks) && (a.has_dense_rows() || !needs_dense_rows));
         let b_is_usable =
             matches!(regime, Regime::StreamedB | Regime::LongStreams | Regime::FetchedB | Regime::NarrowB)
                 || stays_in_l1(b);

@@ -23,6 +23,8 @@ pub(super) enum Regime {
     FewRows,
     /// There is too little arithmetic to hide the fetching of A. KC is as large as L2 allows, so A is read in long runs.
     FewCols,
+    /// The same for an A with dense columns that is in a cache. It is read in place, as a copy would take longer.
+    NearColumns,
     /// Arithmetic is the limit.
     Large,
 }
@@ -35,9 +37,21 @@ impl Regime {
         b_is_in_memory: bool,
     ) -> Self {
         const FEW: usize = 128;
+        // The further away B is, the fewer times it can be read for the price of packing it.
+        let most_unpacked_rows = if caches.stays_in_l2(*b) {
+            FEW
+        } else if b_is_in_memory || b.has_conflicting_rows() {
+            2 * tile.rows
+        } else if caches.is_near(*b) {
+            24
+        } else {
+            18
+        };
+        let has_near_columns =
+            a.is_by_columns() && caches.is_near(*a) && (a.cols <= 16 || !a.transposed().has_conflicting_rows());
         if b.has_dense_rows() && b.row_stride.unsigned_abs() <= 512 / size_of::<T>() && c.rows <= FEW {
             Self::NarrowB
-        } else if b.has_dense_rows() && (c.rows <= 2 * tile.rows || (c.rows <= FEW && caches.stays_in_l2(*b))) {
+        } else if b.has_dense_rows() && c.rows <= most_unpacked_rows {
             let has_long_streams = c.rows <= 4 && c.cols >= PAGE_BYTES / size_of::<T>();
             match (b_is_in_memory, has_long_streams) {
                 (false, _) => Self::StreamedB,
@@ -48,6 +62,8 @@ impl Regime {
             Self::FewRows
         } else if c.cols <= FEW && a.has_dense_rows() {
             Self::FewCols
+        } else if c.cols <= FEW && has_near_columns {
+            Self::NearColumns
         } else {
             Self::Large
         }
@@ -71,11 +87,14 @@ impl Regime {
             Self::NarrowB => ((l1 / 2 / cols.max(1)).max(128), l2 / 2),
             Self::FewRows => (depth / 2, l2 / 4),
             Self::FewCols => ((l2 / 2 / cols.max(tile.cols())).max(depth), l2),
+            // Each step of k takes another line of A, and often another page.
+            Self::NearColumns => (128, l2),
             Self::Large if feeds_from_l3 => (512, l3.min(512 * 1024)),
             Self::Large => (depth, l2 / 2),
         };
         let rows = match self {
             Self::StreamedB | Self::LongStreams | Self::FetchedB | Self::NarrowB | Self::FewRows => usize::MAX,
+            Self::NearColumns => usize::MAX,
             Self::FewCols | Self::Large => l2 / 4 / inner,
         };
         BlockSizes { rows: rows.max(tile.rows) / tile.rows * tile.rows, inner, cols: b_room / inner }
