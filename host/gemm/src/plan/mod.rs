@@ -98,9 +98,9 @@ impl Path {
             |matrix: &RawMatrix<T>, bytes: usize| matrix.rows.saturating_mul(matrix.cols) <= bytes / size_of::<T>();
         // A single row of tiles uses each entry of B only once.
         let is_one_pass =
-            kernel == Kernel::OuterProducts && (2..=4).contains(&c.rows) && b.rows <= 128 && b.has_dense_rows();
+            kernel == Kernel::OuterProducts && (2..=4).contains(&c.rows) && b.rows <= 256 && b.has_dense_rows();
         if !(fits(a, L2_ROOM_BYTES)
-            && fits(b, if is_one_pass { L2_ROOM_BYTES / 2 } else { L1_ROOM_BYTES })
+            && fits(b, if is_one_pass { 3 * L2_ROOM_BYTES / 2 } else { L1_ROOM_BYTES })
             && fits(c, if c.has_dense_rows() { L2_ROOM_BYTES } else { L1_ROOM_BYTES }))
         {
             return None;

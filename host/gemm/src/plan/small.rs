@@ -98,8 +98,8 @@ pub(crate) fn has_tiny_c<T: Scalar>(product @ Product { a, b, c, .. }: &Product<
     c.rows.max(c.cols) <= SMALL
         && a.cols <= if c.cols <= c.rows.max(8) { 4 * SMALL } else { SMALL }
         && c.rows * c.cols <= TINY_C_ENTRIES
-        // Otherwise a copy of B is the smaller one, and the vectors are fuller too.
-        && (c.rows >= c.cols || a.cols >= c.cols)
+        // Otherwise a copy of B is hardly the larger one, or the vectors would be much fuller with it.
+        && (c.rows >= c.cols || a.cols >= c.cols || (a.cols > 2 * c.rows && c.cols <= 8 * c.rows))
         && c.has_dense_rows()
         && a.has_dense_cols()
         && !a.has_dense_rows()
