@@ -148,6 +148,8 @@ macro_rules! narrow_vector {
                 fn sums([a, b, c, d]: [Self; 4]) -> [$element; 4] = Vector::sums([a.0, b.0, c.0, d.0]);
                 fn load_columns(from: *const $element, stride: isize) -> [Self; $lanes] =
                     <$inner>::load_columns(from, stride).map(Self);
+                fn transpose_four(from: *const $element, from_stride: isize, to: *mut $element, to_stride: isize) =
+                    <$inner>::transpose_four(from, from_stride, to, to_stride);
             }
         }
     };

@@ -140,9 +140,12 @@ pub(crate) trait Vector: Copy {
         fn copy(from: *const Self::Element, to: *mut Self::Element, length: usize) =
             to.copy_from_nonoverlapping(from, length);
 
-        /// Transposes a block of 4 × 4. It is used only if [`Vector::Narrow`] is this vector and has eight lanes.
-        fn transpose_four(_from: *const Self::Element, _from_stride: isize, _to: *mut Self::Element, _to_stride: isize) =
-            unreachable!();
+        /// Transposes a block of 4 × 4, for a matrix that is too narrow for [`Vector::load_columns`].
+        fn transpose_four(from: *const Self::Element, from_stride: isize, to: *mut Self::Element, to_stride: isize) =
+            for (row, col) in (0..16).map(|index| (index / 4, index % 4)) {
+                let entry = Self::read(from.wrapping_offset(row * from_stride + col));
+                Self::write(to.wrapping_offset(col * to_stride + row), entry);
+            };
 
         /// Loads the selected lanes, or all of them if there is no mask.
         fn load_some(from: *const Self::Element, mask: Option<Self::Mask>) -> Self = match mask {

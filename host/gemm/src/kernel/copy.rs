@@ -126,7 +126,7 @@ unsafe fn transpose_narrow<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix
 ///
 /// # Safety
 ///
-/// As for [`transpose`], with such a matrix, and `V` must have [`Vector::transpose_four`].
+/// As for [`transpose`], with such a matrix.
 #[inline(always)]
 unsafe fn transpose_in_fours<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Element>) {
     // In these views, the longer side runs along the rows of both matrices.
