@@ -12,10 +12,10 @@ use core::arch::{asm, global_asm};
 use core::fmt::Write;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tilewright_gemm::{BlockSizes, Engine, Float, Isa, MatrixMut, MatrixRef, Strides};
+use tilewright_gemm::{BlockSizes, Engine, Isa, MatrixMut, MatrixRef, Real, Strides};
 
-trait Number: Float + From<f32> {}
-impl<T: Float + From<f32>> Number for T {}
+trait Number: Real + From<f32> {}
+impl<T: Real + From<f32>> Number for T {}
 
 #[derive(Clone, Copy, Debug)]
 enum Order {
@@ -74,6 +74,17 @@ fn check_product<T: Number>(engine: Engine, shape @ [rows, inner, cols]: [usize;
     assert!(c.holds(|i, j| (1 + beta) * sum(i, j) + beta * entry(3, i, j)), "{shape:?} {orders:?} {beta}");
 }
 
+fn check_layer<T: Number>(engine: Engine, shape @ [rows, inner, cols]: [usize; 3]) {
+    let a = Matrix::<T>::new(rows, inner, Rows, |i, k| entry(1, i, k) as f32);
+    let b = Matrix::new(inner, cols, Columns, |k, j| entry(2, k, j) as f32);
+    let bias = Matrix::new(1, cols, Rows, |_, j| entry(3, 0, j) as f32);
+    let mut c = Matrix::new(rows, cols, Rows, |_, _| f32::NAN);
+    let layer = engine.pack(b.view()).unwrap().with_bias(bias.view()).unwrap();
+    layer.multiply(a.view(), c.view_mut()).unwrap();
+    let sum = |i, j| (0..inner).map(|k| entry(1, i, k) * entry(2, k, j)).sum::<i32>();
+    assert!(c.holds(|i, j| sum(i, j) + entry(3, 0, j)), "layer {shape:?}");
+}
+
 fn check_transposes<T: Number>(engine: Engine, rows: usize, cols: usize) {
     let (label, side) = (|i, j| (i * 1000 + j) as i32, rows.min(cols));
     let from = Matrix::<T>::new(rows, cols, Columns, |i, j| label(i, j) as f32);
@@ -90,6 +101,10 @@ fn check_all<T: Number>() -> usize {
     assert_eq!(engine.isa(), Isa::Avx512);
     let lanes = 64 / size_of::<T>();
     let tiles = (1..=9).flat_map(|rows| (1..=5 * lanes + 1).map(move |cols| ([rows, 5, cols], [Rows; 2])));
+    let lone_tiles = (1..=8).flat_map(|rows| [2, lanes / 2, lanes - 1].map(|cols| ([rows, 13, cols], [Rows; 2])));
+    let short_rows = (2..=15).map(|vectors| ([1, 3, vectors * lanes - 3], [Rows; 2]));
+    let short_columns = (1..=9).map(|inner| ([13, inner, 2700 / inner], [Rows, Columns]));
+    let tiles = tiles.chain(lone_tiles).chain(short_rows).chain(short_columns);
     let shapes = [
         [7, 301, 5],
         [5, 211, 2],
@@ -107,6 +122,10 @@ fn check_all<T: Number>() -> usize {
             check_product::<T>(engine, shape, orders, beta);
             cases += 1;
         }
+    }
+    for shape in [[1, 8, 70], [7, 23, 101], [15, 6, 3]] {
+        check_layer::<T>(engine, shape);
+        cases += 1;
     }
     // The last is large enough for non-temporal stores.
     for [rows, cols] in [[3, 40], [16, 16], [33, 47], [150, 300], [256, 130], [56 * lanes, 600]] {
