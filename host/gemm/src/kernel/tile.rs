@@ -319,12 +319,15 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, F: Variant<V:
         if let Some(ahead) = row.ahead.as_mut().filter(|_| row.a.col_stride != 1) {
             ahead.skip(k_left / K_UNROLL);
         }
-        for step in 1..k_left + 1 {
-            add_outer_product(&mut sums, a, a_stride, b.load(mask));
-            (a, b) = (opaque(a.wrapping_offset(row.a.col_stride)), b.below(1, b_stride).opaque());
-            if let Some(stride) = group_stride.filter(|_| step.is_multiple_of(K_UNROLL)) {
-                b = b.below(K_UNROLL, -b_stride).below(1, stride);
+        loop {
+            // A layer's steps go a group at a time. Whole groups are left only if A lacks dense rows.
+            let steps = if group_stride.is_some() { k_left.min(K_UNROLL) } else { k_left };
+            for _ in 0..steps {
+                add_outer_product(&mut sums, a, a_stride, b.load(mask));
+                (a, b) = (opaque(a.wrapping_offset(row.a.col_stride)), b.below(1, b_stride).opaque());
             }
+            let Some(stride) = group_stride.filter(|_| steps == K_UNROLL) else { break };
+            (b, k_left) = (b.below(K_UNROLL, -b_stride).below(1, stride), k_left - K_UNROLL);
         }
         merge(sums, row, row.c.origin, b, last_col, mask);
     }
