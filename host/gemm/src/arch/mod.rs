@@ -22,6 +22,12 @@ pub(crate) const fn line_length<T>() -> usize {
     LINE_BYTES / size_of::<T>()
 }
 
+/// The least odd number of lines that holds `length` elements, in elements. Rows that far apart fall into different sets.
+#[inline]
+pub(crate) const fn staggered_stride<T>(length: usize) -> usize {
+    (length.div_ceil(line_length::<T>()) | 1).saturating_mul(line_length::<T>())
+}
+
 /// The arithmetic on single elements that drivers and kernels need. It assumes no order, so complex numbers have it too.
 pub trait Scalar: Copy + PartialEq + Add<Output = Self> + Mul<Output = Self> + Send + Sync + 'static {
     /// The additive identity.

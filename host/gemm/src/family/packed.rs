@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use super::gemv::column;
 use crate::api::element::Real;
-use crate::arch::line_length;
+use crate::arch::{line_length, staggered_stride};
 use crate::driver::gemm::{pack_b, run_tiles, via_buffer};
 use crate::kernel::lookahead::Lookahead;
 use crate::kernel::pack::Panels;
@@ -108,15 +108,15 @@ struct Layout {
     tile: Tile,
     /// The number of rows that a panel has in each stream.
     groups: usize,
-    /// This is an odd number of lines, so that the streams fall into different sets.
+    /// The distance from each stream to the next, which is a whole number of lines.
     stream_stride: usize,
 }
 
 impl Layout {
     fn new<T>(rows: usize, cols: usize, tile: Tile) -> Self {
-        let (groups, line) = (rows / K_UNROLL + 1, line_length::<T>());
+        let groups = rows / K_UNROLL + 1;
         let length = cols.div_ceil(tile.cols()).saturating_mul(groups).saturating_mul(tile.cols());
-        Self { tile, groups, stream_stride: (length.div_ceil(line) | 1).saturating_mul(line) }
+        Self { tile, groups, stream_stride: staggered_stride::<T>(length) }
     }
 
     /// The panels of the stream that holds `row`, from that row on.
@@ -266,7 +266,7 @@ impl Blocking {
                     c: c.block(rows.clone(), 0..c.cols),
                     ..*whole
                 };
-                let stride = (inner.len().div_ceil(line_length::<T>()) | 1) * line_length::<T>();
+                let stride = staggered_stride::<T>(inner.len());
                 // SAFETY: the block lies within the operands, and the copy of its A fits the scratch memory.
                 unsafe {
                     let mut on_copy = |scratch| {

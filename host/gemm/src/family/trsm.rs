@@ -17,7 +17,7 @@ use core::ops::Range;
 
 use super::triangle::Triangle;
 use crate::api::element::Real;
-use crate::arch::line_length;
+use crate::arch::{line_length, staggered_stride};
 use crate::driver::gemm::{multiply_tile_rows, scale};
 use crate::kernel::pack::Panels;
 use crate::kernel::product::{Product, Shape};
@@ -205,8 +205,7 @@ impl<T: Real> System<T> {
         let (side, line, copy) = (self.a.rows, line_length::<T>(), engine.kernels::<T>().copy_block);
         let (chunk, is_awkward) =
             (CHUNK_LINES * line, |it: RawMatrix<T>| !it.has_dense_rows() || (it.has_conflicting_rows() && side > 16));
-        // Rows that are an odd number of lines apart fall into different sets.
-        let stride = |cols: usize| (cols.div_ceil(line) | 1) * line;
+        let stride = staggered_stride::<T>;
         let a_stride = if is_awkward(self.a) && self.x.cols > 2 * line && side > 16 { stride(side) } else { 0 };
         let x_stride = if is_awkward(self.x) { stride(chunk.min(self.x.cols)) } else { 0 };
         // SAFETY: each copy fits its part of the scratch memory, and is filled before it is read.

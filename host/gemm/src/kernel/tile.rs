@@ -70,6 +70,7 @@ pub struct Layer<T> {
     pub(crate) bounds: Option<Bounds<T>>,
 }
 
+/// The range that a layer clamps its results to.
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds<T> {
     pub(crate) min: T,

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::arch::{Scalar, line_length};
+use crate::arch::{Scalar, line_length, staggered_stride};
 use crate::kernel::product::{Product, Shape};
 use crate::kernel::table::Kernels;
 use crate::view::raw::pieces;
@@ -179,9 +179,9 @@ impl Schedule {
         })
     }
 
-    /// The distance between rows of packed A. It is an odd number of lines, so the rows fall into different sets.
+    /// The distance between rows of packed A.
     pub(crate) fn packed_a_stride<T>(self) -> usize {
-        (self.blocks.inner.div_ceil(line_length::<T>()) | 1) * line_length::<T>()
+        staggered_stride::<T>(self.blocks.inner)
     }
 
     /// The number of elements in a packed block of A, or zero if A isn't packed.

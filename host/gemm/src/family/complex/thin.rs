@@ -17,7 +17,7 @@ use super::conjugate::Conjugate;
 use super::parts::parts;
 use super::scalar::merge;
 use crate::api::element::Real;
-use crate::arch::{Scalar, line_length};
+use crate::arch::{Scalar, staggered_stride};
 use crate::kernel::product::{Product, Shape};
 use crate::runtime::engine::Engine;
 use crate::runtime::scratch::with_partial_sums;
@@ -48,8 +48,7 @@ where
     let thin = Thin { dense: Dense::of(b)?, a_sign, b_sign };
     let (rows, entries) = (2 * a.rows, BLOCK_BYTES / size_of::<Complex<T>>() / a.rows);
     let (inner, cols) = (a.cols.min(entries), c.cols.min(entries / 2));
-    // The rows of A are an odd number of lines apart, so that they fall into different sets.
-    let stride = ((2 * inner).div_ceil(line_length::<T>()) | 1) * line_length::<T>();
+    let stride = staggered_stride::<T>(2 * inner);
     // SAFETY: the scratch memory holds a block of the real A and then its sums, and each is filled before it is read.
     with_partial_sums(rows * (stride + 2 * cols), |scratch: *mut T| unsafe {
         for block in pieces(a.cols, inner).map(|inner| product.k_range(inner)) {
