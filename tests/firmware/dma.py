@@ -105,6 +105,30 @@ class OtherChips(Drivers):
     def test_edma(self):
         self.use("dma_imxrt.c", "imxrt1062", "m7", OTHER.format(0x60000000, 0x20200000))
         self.assert_caught([("scatter", "missing_clean", "source"), ("receive", "stale_read", "target")])
+        self.assert_clean(self.call("linked_channels"))
+
+    def assert_sends_in_time(self, function):
+        profile = self.call(function)
+        self.assert_clean(profile)
+        self.assertIn(round(profile["seconds"] / 100e-6), range(20, 23), "the time, in characters")
+        run = self.run_here(f"tilewright profile fw.elf --chip {self.chip} --function {function}", text=True)
+        self.assertEqual(run.stdout, "twenty characters...")
+
+    def test_stm32f4(self):
+        self.use("dma_stm32f4.c", "stm32f4", "m4", OTHER.format(0x08000000, 0x20000000))
+        self.assert_sends_in_time("send_by_stream")
+        self.assert_caught([("copy_from_ccm", "unreachable", "(other memory in CCM)"), ("read_early", "race", "target")])
+
+    def test_stm32g4(self):
+        self.use("dma_stm32f4.c", "stm32g4", "m4", OTHER.format(0x08000000, 0x20000000).replace("128K", "96K"))
+        self.assert_sends_in_time("send_by_channel")
+        self.assert_caught([("copy_past_the_alias", "unreachable", "(other memory in CCM)")])
+
+    def test_rp2350(self):
+        self.use("dma_rp2350.c", "rp2350", "m33", OTHER.format(0x10000000, 0x20000000))
+        for function in "restart_itself", "go_on_endlessly", "read_backwards":
+            with self.subTest(function):
+                self.assert_clean(self.call(function))
 
     def test_rp2040(self):
         self.use("dma_rp.c", "rp2040", "m0", OTHER.format(0x10000000, 0x20000000))

@@ -2,7 +2,7 @@
 #include "dma.h"
 
 enum { DMA = 0x400E8000, SELECTION = 0x400EC000, LPUART = 0x40184000 };
-enum { START = 1, STOPS_REQUESTS = 8, SCATTERS = 16, DONE = 128, WORDS = 0x202 };
+enum { START = 1, STOPS_REQUESTS = 8, SCATTERS = 16, LINKS_AT_END = 32, DONE = 128, WORDS = 0x202, LINKS_EACH_LOOP = 1 << 15 };
 
 struct descriptor {
     uint32_t from;
@@ -41,6 +41,23 @@ DRIVER receive(int fixed) {
     while (!(channel->control & DONE)) {}
     if (fixed) MAINTAIN(INVALIDATE, target, 64);
     return target[9] || channel->to != ADDRESS(target) || REGISTER(DMA + 0x0C);  // access receive
+}
+
+// Channel 0 copies four words for each of its two requests. After the first it starts channel 1, and at its end channel 2.
+DRIVER linked_channels(void) {
+    FILL();
+    MAINTAIN(CLEAN, source, 64);
+    describe(channel, source, target);
+    for (int i = 1; i <= 2; i++) describe(channel + i, source + 4 + 4 * i, target + 4 + 4 * i);
+    for (int i = 0; i <= 2; i++) channel[i].minor_bytes = 16;
+    channel->loops = channel->first_loops = LINKS_EACH_LOOP | 1 << 9 | 2;
+    channel->control = 2 << 8 | LINKS_AT_END | START;
+    while (!(channel[1].control & DONE)) {}
+    if ((channel[0].control | channel[2].control) & DONE) return 1;
+    *(volatile uint8_t *)(DMA + 0x1D) = 0;
+    while (!(channel[2].control & DONE)) {}
+    MAINTAIN(INVALIDATE, target, 64);
+    return differs(16);
 }
 
 int main(void) { return 0; }
