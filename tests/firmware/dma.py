@@ -52,6 +52,7 @@ class Stm32(Drivers):
             ("share_a_line", "eviction_overwrite", "target"),
             ("lose_a_neighbour", "dirty_discarded", "source"),
             ("invalidate_everything", "dirty_discarded", "source"),
+            ("invalidate_the_stack", "dirty_discarded", "(stack)"),
             ("refill_early", "race", "source"),
             ("omit_barrier", "missing_barrier", "source"),
             ("reach", "unreachable", "(other memory in DTCM)"),

@@ -83,6 +83,23 @@ DRIVER invalidate_everything(int fixed) {
     return target[0];
 }
 
+__attribute__((noinline)) static void use_the_stack(void) {
+    volatile uint32_t words[16];
+    for (int i = 0; i < 16; i++) words[i] = i;
+}
+
+// Only a frame that is dead is dirty, unless the variable is stored after the clean.
+DRIVER invalidate_the_stack(int fixed) {
+    volatile int wanted = 0;
+    START(source, target, 16, COPIES | WORDS);
+    await(COMPLETE);
+    REGISTER(0xE000EF6C) = 0;
+    use_the_stack();
+    if (!fixed) wanted = 0;
+    REGISTER(0xE000EF60) = 0;  // access invalidate_the_stack
+    return wanted;
+}
+
 DRIVER refill_early(int fixed) {
     use_uart(46);
     START(USART + 0x28, source, 64, SENDS);  // start refill_early

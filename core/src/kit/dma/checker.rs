@@ -30,11 +30,13 @@ enum Newest {
 }
 
 impl Newest {
+    #[inline]
     fn is_behind_copy(self) -> bool {
         matches!(self, Self::BehindOldCopy | Self::BehindSpeculation)
     }
 
     /// A loss is harmless if the byte is written again, so it waits to be reported until it is read or the test ends.
+    #[inline]
     fn loss(self) -> Option<(HazardKind, Operation)> {
         match self {
             Self::Discarded => Some((HazardKind::DirtyDiscarded, Operation::Invalidate)),
@@ -62,7 +64,7 @@ pub enum Start {
     HandOver { line_index: usize },
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ByteState {
     newest: Newest,
     /// The transfers in flight that have yet to read it, and to write it.
@@ -127,6 +129,7 @@ impl ByteState {
     pub const UNDECLARED: Self =
         Self { newest: Newest::Undeclared, readers: 0, writers: 0, ordering: Ordering::Untouched, is_polled: false };
 
+    #[inline]
     fn transfers(&mut self, flow: Flow) -> &mut u8 {
         match flow {
             Flow::FromMemory => &mut self.readers,
@@ -134,6 +137,7 @@ impl ByteState {
         }
     }
 
+    #[inline]
     fn in_flight(self) -> bool {
         self.readers > 0 || self.writers > 0
     }

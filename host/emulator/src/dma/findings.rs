@@ -82,6 +82,11 @@ impl Found {
         Some(Self { kind, address, transfer, access, lost_store, rounds })
     }
 
+    /// Whether it comes from an invalidate of the whole cache.
+    pub fn is_wholesale(&self) -> bool {
+        self.access.is_some_and(|site| site.role == AccessRole::InvalidateAll)
+    }
+
     pub fn is_coincidence(&self, lines: &Lines) -> bool {
         let maintenances = lines.tracked(self.address).map_or(0, |tracked| tracked.maintenances);
         self.rounds.is_some_and(|(rounds, _)| rounds.saturating_mul(MOST_MAINTENANCES_FOR_HAZARD) < maintenances)
@@ -118,7 +123,7 @@ impl Findings {
 
     pub fn add(&mut self, new: Found) {
         // An invalidate of the whole cache is one fault, however many lines it loses.
-        let is_wholesale = new.access.is_some_and(|site| site.role == AccessRole::InvalidateAll);
+        let is_wholesale = new.is_wholesale();
         let key = Key {
             kind: new.kind,
             line: if is_wholesale { 0 } else { new.address / LINE_BYTES },

@@ -3,6 +3,8 @@
 //! A buffer is known only once a transfer starts on it, and its stores come before that. So every line that the CPU may
 //! have made dirty has a cheap [`Line`]. It gets the checker's state for each byte when DMA or maintenance first meets it.
 //! Whenever the checker finds such a line quiet, the cheap state is enough again.
+//!
+//! Most operations cover a whole line whose bytes are all alike. The checker is then shown a line of a single byte.
 
 use std::ops::Range;
 
@@ -46,6 +48,8 @@ pub(super) struct Line {
     pub caching: Caching,
     /// Whether it is in the list of the lines that maintenance of the whole cache would change.
     is_listed: bool,
+    /// Whether the checker's state for its first byte stands for all. That of the others is then out of date.
+    is_uniform: bool,
     /// The last store to each word.
     pub stores: [Place; BYTES / 4],
 }
@@ -58,6 +62,7 @@ impl Line {
         is_quiet: true,
         caching: Caching::Uncached,
         is_listed: false,
+        is_uniform: true,
         stores: [Place { stack: 0, pc: 0 }; BYTES / 4],
     };
 
@@ -224,13 +229,20 @@ impl Lines {
         let address = addresses.start as u32;
         let Some(position) = self.track(address) else { return };
         let line = &mut self.lines[position];
+        let (is_whole, has_late_stores) = (addresses.end - addresses.start == BYTES as u64, line.is_quiet && line.dirty != 0);
+        let states = &mut self.bytes[line.tracked as usize * BYTES..][..BYTES];
+        if is_whole && (!has_late_stores || line.dirty == u32::MAX) {
+            line.is_uniform = line.is_uniform || states.iter().all(|state| *state == states[0]);
+        } else if std::mem::take(&mut line.is_uniform) {
+            states.fill(states[0]);
+        }
         let (tracked, mut piece) = (&mut self.tracked[line.tracked as usize], whole_line(line, address));
         let mut checker = Checker::new(FirstBytes(&mut self.found), &mut self.records, &mut self.bytes);
-        let first_cell = piece.line_cells.start;
-        if line.is_quiet && line.dirty != 0 {
+        let Range { start: first_cell, end: end_cell } = piece.line_cells;
+        let cells = |bytes: Range<usize>| first_cell + bytes.start..end_cell.min(first_cell + bytes.end);
+        if has_late_stores {
             for run in runs(line.dirty) {
-                checker
-                    .store(&Piece { cells: first_cell + run.start..first_cell + run.end, ..whole_line(line, address) });
+                checker.store(&Piece { cells: cells(run), ..whole_line(line, address) });
             }
             checker.settle(&piece, Barrier::FULL);
         }
@@ -238,10 +250,12 @@ impl Lines {
             checker.set_caching(&piece, caching);
             (line.caching, piece.caching, line.dirty) = (caching, caching, 0);
         }
-        let offset = first_cell + (address % LINE_BYTES) as usize;
-        piece.cells = offset..offset + (addresses.end - addresses.start) as usize;
-        (line.is_quiet, line.checked_loads) = (false, 0);
+        let offset = (address % LINE_BYTES) as usize;
+        piece.cells = cells(offset..offset + (addresses.end - addresses.start) as usize);
+        line.checked_loads = 0;
         operate(&mut checker, &mut piece, line, tracked);
+        line.is_quiet = !tracked.holds_descriptor && checker.is_quiet(&piece);
+        line.checked_loads |= if line.is_quiet { u32::MAX } else { 0 };
         let awaits_barrier = tracked.holds_descriptor || tracked.unfinished_clean.is_some();
         if awaits_barrier && !std::mem::replace(&mut tracked.is_unsettled, true) {
             self.unsettled.push(address);
@@ -290,8 +304,10 @@ impl Lines {
         let pages = (0_u32..).zip(&self.pages).filter(|&(_, page)| page & HAS_TRACKED != 0);
         let addresses =
             pages.flat_map(|(page, _)| (0..1 << PAGE_SHIFT).step_by(BYTES).map(move |it| page << PAGE_SHIFT | it));
-        let unquiet = addresses.map(|address| (self.line(address), address)).filter(|(line, _)| !line.is_quiet);
-        let pieces: Vec<_> = unquiet.map(|(line, address)| whole_line(line, address)).collect();
+        let unquiet: Vec<_> = addresses.filter(|&address| !self.line(address).is_quiet).collect();
+        // A check of one byte gives each byte a state of its own.
+        unquiet.iter().for_each(|&address| self.check(address.into()..u64::from(address) + 1, None, |_, _, _, _| ()));
+        let pieces: Vec<_> = unquiet.iter().map(|&address| whole_line(self.line(address), address)).collect();
         let checker = Checker::new(FirstBytes(&mut self.found), &mut self.records, &mut self.bytes);
         let losses = pieces.into_iter().flat_map(|piece| checker.unread_losses(piece));
         let mut losses: Vec<_> = losses.filter(|loss| loss.kind == HazardKind::DirtyDiscarded).collect();
@@ -303,7 +319,7 @@ impl Lines {
 /// All of a tracked line.
 fn whole_line(line: &Line, address: u32) -> Piece {
     let (line_index, line_address) = (line.tracked as usize, (address - address % LINE_BYTES) as usize);
-    let line_cells = line_index * BYTES..(line_index + 1) * BYTES;
+    let line_cells = line_index * BYTES..line_index * BYTES + if line.is_uniform { 1 } else { BYTES };
     Piece {
         line_index,
         caching: line.caching,

@@ -17,6 +17,9 @@ use crate::devices::DeviceKind;
 use crate::dma_event::{Action, Assumed, Buffer, ChannelId, DmaEvent, Sharing, Span, Use};
 use crate::trace::{Cursor, Record, Trace};
 
+/// The lines of the largest data cache that a Cortex-M7 can have.
+const MOST_FOLLOWED_LOSSES: usize = 2048;
+
 /// What a controller has done.
 struct Controller {
     kind: DeviceKind,
@@ -145,7 +148,7 @@ impl Monitor {
     fn check_access(&mut self, place: Place, kind: AccessKind, span: Span, caching: Caching) {
         let (mask, checked_loads) = (mask_of(span.address, span.bytes), self.lines.line(span.address).checked_loads);
         let role = if kind == AccessKind::Load { AccessRole::Load } else { AccessRole::Store };
-        self.lines.check(span.addresses(), Some(caching), |checker, piece, line, tracked| {
+        self.lines.check(span.addresses(), Some(caching), |checker, piece, line, _| {
             checker.at = Some(Site { place, address: span.address, role });
             if kind == AccessKind::Load {
                 checker.load(piece);
@@ -153,9 +156,6 @@ impl Monitor {
             } else {
                 checker.store(piece);
                 line.dirty |= if caching == Caching::WriteBack { mask } else { 0 };
-            }
-            if !tracked.holds_descriptor && checker.is_quiet(piece) {
-                (line.is_quiet, line.checked_loads) = (true, u32::MAX);
             }
         });
         self.collect(None, false);
@@ -168,14 +168,16 @@ impl Monitor {
 
     fn maintain_all(&mut self, operation: Maintenance, place: Place) {
         let role = if operation == Maintenance::Invalidate { AccessRole::InvalidateAll } else { AccessRole::Clean };
-        let mut has_lost = false;
+        let mut losses = 0;
         for address in self.lines.listed() {
-            // One line that is lost is enough to report the invalidate.
             let line = self.lines.line(address);
-            let is_first_loss = role == AccessRole::InvalidateAll && line.dirty != 0 && !has_lost;
-            has_lost |= is_first_loss;
-            match line.is_tracked() || is_first_loss {
-                true => self.maintain(operation, Site { place, address, role }, None),
+            let is_lost = role == AccessRole::InvalidateAll && line.dirty != 0;
+            losses += usize::from(is_lost);
+            // A loss may be that of a dead part of the stack, so it is followed as if its line had been named. One that is too many
+            // to follow is reported at once, which is enough for all the rest.
+            let named = (losses <= MOST_FOLLOWED_LOSSES).then(|| Extent::new(address as usize, 1));
+            match line.is_tracked() || (is_lost && losses <= MOST_FOLLOWED_LOSSES + 1) {
+                true => self.maintain(operation, Site { place, address, role }, named),
                 false => self.lines.forget_stores(address),
             }
         }
@@ -183,8 +185,8 @@ impl Monitor {
     }
 
     fn maintain(&mut self, operation: Maintenance, site: Site, named: Option<Extent>) {
-        let address = u64::from(site.address);
-        self.lines.check(address..address + 1, None, |checker, piece, line, tracked| {
+        let address = u64::from(site.address - site.address % LINE_BYTES);
+        self.lines.check(address..address + u64::from(LINE_BYTES), None, |checker, piece, line, tracked| {
             if site.role == AccessRole::Clean && line.dirty != 0 {
                 checker.start_write_back(piece);
                 tracked.unfinished_clean = Some(site);
@@ -296,7 +298,8 @@ impl Monitor {
 
     pub fn summary(&mut self) -> Summary {
         let unread = self.lines.unread_losses().into_iter().filter_map(|it| Found::new(it, None, false, &self.lines));
-        let unread = unread.filter(|loss| loss.transfer.is_some()).take(Findings::MOST).map(|it| self.hazard(it, true));
+        let unread = unread.filter(|loss| loss.transfer.is_some() || loss.is_wholesale());
+        let unread = unread.take(Findings::MOST).map(|it| self.hazard(it, true));
         let found = self.findings.found.iter().filter(|found| !found.is_coincidence(&self.lines));
         let master = |Controller { facts, used, .. }: &Controller| Master {
             used: used.iter().map(|(&start, &end)| start.into()..end).collect(),

@@ -115,6 +115,7 @@ pub fn explain(summary: &Summary, map: &AddressMap<'_>) -> Vec<Hazard> {
 fn matters(hazard: &dma::Hazard, summary: &Summary, map: &AddressMap<'_>) -> bool {
     let variable = map.image.symbol_at(hazard.address.into()).map(|index| &map.image.symbols[index]);
     match (&hazard.transfer, &hazard.access) {
+        (_, Some(access)) if hazard.is_unread && access.role == AccessRole::InvalidateAll => variable.is_ok(),
         // Dropping what is in a buffer, or in a dead part of a stack, does no harm. Another variable is still wanted.
         _ if hazard.is_unread => variable.is_ok_and(|variable| !summary.is_used(variable.addresses.clone())),
         // A bus master without a model may well have written what seems to be lost.
