@@ -10,7 +10,7 @@ from loops import with_multiply_adds
 
 SPILL = re.compile(r"(?=.*%[xyz]mm).*\(%rsp|(?:ld|st)\w*\s+\{?[qvds]\d.*\[(?:sp|x29)\b")
 
-# TRSM's kernel has more factors than there are registers. It reads them from a table on the stack, which is no spill.
+# TRSM's kernel reads the diagonal's reciprocals from a table on the stack, which is no spill.
 TABLE_READER, STORE = "solve_strip", re.compile(r"st|.*\(%rsp[^)]*\)$")
 
 loops = with_multiply_adds(sys.stdin.read())

@@ -229,7 +229,8 @@ impl Lines {
         let address = addresses.start as u32;
         let Some(position) = self.track(address) else { return };
         let line = &mut self.lines[position];
-        let (is_whole, has_late_stores) = (addresses.end - addresses.start == BYTES as u64, line.is_quiet && line.dirty != 0);
+        let (is_whole, has_late_stores) =
+            (addresses.end - addresses.start == BYTES as u64, line.is_quiet && line.dirty != 0);
         let states = &mut self.bytes[line.tracked as usize * BYTES..][..BYTES];
         if is_whole && (!has_late_stores || line.dirty == u32::MAX) {
             line.is_uniform = line.is_uniform || states.iter().all(|state| *state == states[0]);

@@ -8,14 +8,14 @@
 use crate::activation::HasCurves;
 use crate::arch::Scalar;
 use crate::fixed::MultiplyFixed;
+#[cfg(feature = "std")]
+use crate::generated::GeneratedKernel;
 use crate::kernel::product::Product;
 use crate::kernel::table::HasKernels;
 use crate::plan::{FormOfB, plan};
 use crate::runtime::engine::Engine;
 use crate::runtime::run;
 use crate::view::raw::RawMatrix;
-#[cfg(feature = "std")]
-use crate::{arch::isa::Isa, generated::GeneratedKernel};
 
 /// What can be multiplied: `f32` and `f64`, and with the feature `num-complex` the complex numbers of those.
 ///
@@ -82,7 +82,7 @@ pub trait Multiply: Scalar {
 pub trait Generate: Sized {
     /// A kernel for the factors, shape and strides of `product`, if it can have one.
     #[cfg(feature = "std")]
-    fn generate(isa: Isa, product: &Product<Self>) -> Option<GeneratedKernel<Self>>;
+    fn generate(engine: &Engine, product: &Product<Self>) -> Option<GeneratedKernel<Self>>;
 }
 
 /// The sealed part of [`Element`].
@@ -110,8 +110,8 @@ macro_rules! real_type {
         impl Generate for $float {
             #[cfg(feature = "std")]
             #[inline(never)]
-            fn generate(isa: Isa, product: &Product<Self>) -> Option<GeneratedKernel<Self>> {
-                GeneratedKernel::new(isa, product)
+            fn generate(engine: &Engine, product: &Product<Self>) -> Option<GeneratedKernel<Self>> {
+                GeneratedKernel::new(engine.isa(), &engine.kernels::<Self>().tuning.bands, product)
             }
         }
 

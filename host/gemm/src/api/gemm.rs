@@ -63,7 +63,7 @@ impl Engine {
         c: impl Into<MatrixMut<'a, T>>,
     ) -> Result<(), ShapeError> {
         let product = checked_product(alpha, a.into(), b.into(), beta, c.into())?.along_rows_of_c();
-        fetch_first(&product);
+        fetch_first(&product, || &self.kernels::<T::Component>().tuning);
         // SAFETY: the product is valid.
         unsafe { T::multiply_out_of_line(self, &product) };
         Ok(())

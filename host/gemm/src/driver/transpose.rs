@@ -7,6 +7,7 @@ use crate::kernel::copy::along_rows;
 use crate::kernel::lookahead::Lookahead;
 use crate::kernel::stream::Band;
 use crate::kernel::table::Kernels;
+use crate::tuning::Transposes;
 use crate::view::raw::{RawMatrix, pieces};
 
 /// Copies between any two layouts, in blocks of few enough rows that the TLB covers them.
@@ -22,8 +23,6 @@ pub(crate) unsafe fn copy_direct<T: Scalar>(kernels: &Kernels<T>, from: RawMatri
     }
 }
 
-/// A large transpose finishes about this many rows of the target before it starts the next, so that the TLB covers them.
-const PANEL_ROWS: usize = 1024;
 /// The scratch memory that [`copy_streamed`] needs, in cache lines.
 pub(crate) const SEAM_LINES: usize = 64;
 
@@ -46,7 +45,7 @@ pub(crate) unsafe fn copy_streamed<T: Scalar>(
     to: RawMatrix<T>,
     scratch: *mut T,
 ) {
-    let line = line_length::<T>();
+    let (line, limits) = (line_length::<T>(), &kernels.tuning.transposes);
     let start = to.origin.addr().wrapping_neg() / size_of::<T>() % line;
     let end = to.cols - (to.cols - start) % line;
     // SAFETY: the parts lie within the matrices, and in each row of `to` the columns from `start` to `end` are whole lines.
@@ -62,8 +61,9 @@ pub(crate) unsafe fn copy_streamed<T: Scalar>(
                 copy_direct(kernels, from.block(0..to.rows, cols.clone()), to.block(0..to.rows, cols));
             }
         }
-        for rows in pieces_of_at_least(line, to.rows, PANEL_ROWS) {
-            (kernels.stream_squares)(from.block(rows.clone(), start..end).transposed(), to.block(rows, start..end));
+        for rows in pieces_of_at_least(line, to.rows, limits.panel_rows) {
+            let (source, target) = (from.block(rows.clone(), start..end).transposed(), to.block(rows, start..end));
+            (kernels.stream_squares)(source, target, limits.streamed_lines);
         }
     }
     finish_streaming();
@@ -97,6 +97,7 @@ unsafe fn stream_seams<T: Scalar>(
             (kernels.stream_squares)(
                 seams.transposed(),
                 RawMatrix::row_major(to.at(rows.start, tail.start), count, line, to.cols),
+                1,
             );
         }
     }
@@ -107,7 +108,7 @@ fn pieces_of_at_least(least: usize, length: usize, step: usize) -> impl Iterator
     pieces(length, step).map(move |piece| piece.start.min(length - least)..piece.end)
 }
 
-/// How [`copy_staged`] cuts a transpose up. A block is read and written in runs of about 8 to 16 cache lines: shorter runs slow the
+/// How [`copy_staged`] cuts a transpose up. A block is read and written in runs of several cache lines: shorter runs slow the
 /// memory down, and with longer ones the block outgrows L2. It passes through two buffers in turn, a strip of rows at a time.
 pub(crate) struct Stage {
     rows: usize,
@@ -120,7 +121,7 @@ pub(crate) struct Stage {
 
 impl Stage {
     /// The stage for a copy, if it is a transpose that can be written in runs long enough to be worth it.
-    pub(crate) fn for_copy<T: Copy>(from: RawMatrix<T>, to: RawMatrix<T>) -> Option<Self> {
+    pub(crate) fn for_copy<T: Copy>(limits: &Transposes, from: RawMatrix<T>, to: RawMatrix<T>) -> Option<Self> {
         /// A side of up to this many entries isn't cut, so that one matrix is read or written from end to end.
         const SHORT_SIDE: usize = 320;
         let line = line_length::<T>();
@@ -137,7 +138,7 @@ impl Stage {
             // A very low matrix gets wider blocks, as starting one would otherwise take much of the time.
             Some(in_bands(to.rows, (128 / to.rows).max(8) * line))
         } else {
-            Some(in_bands(12 * line, 16 * line))
+            Some(in_bands(12 * line, limits.staged_lines * line))
         }
     }
 
@@ -183,7 +184,8 @@ pub(crate) unsafe fn copy_staged<T: Scalar>(
             pieces(panel.len(), stage.rows).map(move |rows| (row_at(rows.start)..row_at(rows.end), cols.clone()))
         })
     };
-    let mut blocks = pieces(skew + to.rows, PANEL_ROWS.next_multiple_of(stage.rows)).flat_map(blocks_of).peekable();
+    let panel_rows = kernels.tuning.transposes.panel_rows.next_multiple_of(stage.rows);
+    let mut blocks = pieces(skew + to.rows, panel_rows).flat_map(blocks_of).peekable();
     let (mut buffer, mut spare) = (scratch, scratch.wrapping_add(stage.length() / 2));
     let (no_strip, no_buffer) = (from.block(0..0, 0..0), to.block(0..0, 0..0));
     let mut waiting = Band { from: no_buffer, to: no_buffer, cols: 0..0 };
@@ -270,7 +272,7 @@ mod tests {
         for [rows, cols, padding] in [[8, 3, 0], [300, 17, 0], [70, 320, 0], [33, 321, 0], [9, 129, 2], [401, 530, 1]] {
             for offset in 0..line_length::<f32>() {
                 check_copy([rows, cols, cols + padding], offset, |kernels, from, to| {
-                    let stage = Stage::for_copy(from, to).unwrap();
+                    let stage = Stage::for_copy(&kernels.tuning.transposes, from, to).unwrap();
                     let mut scratch = vec![0.0; stage.length()];
                     // SAFETY: every processor has the portable kernels, and the vectors hold the matrices and the stage.
                     unsafe { copy_staged(kernels, from, to, &stage, scratch.as_mut_ptr()) }

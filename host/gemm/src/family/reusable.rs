@@ -65,7 +65,7 @@ impl Engine {
         let (a, b, c) = (check(Operand::A, a)?, check(Operand::B, b)?, check(Operand::C, c)?);
         // The planners look at no address.
         let product = Product { alpha, a: a.at(null_mut()), b: b.at(null_mut()), beta, c: c.at(null_mut()) };
-        let kernel = match T::generate(self.isa(), &product) {
+        let kernel = match T::generate(self, &product) {
             Some(kernel) => Kernel::Generated(kernel),
             None => Kernel::Compiled(
                 ReservedPlan::new(self, &product).ok_or(ShapeError::TooLarge { shape: c_shape })?.into(),

@@ -9,8 +9,8 @@
 //! └         ┘ └    ┘   └    ┘
 //! ```
 //!
-//! A small one is solved in strips as high as a register tile. The GEMM's kernel subtracts from each strip what the rows
-//! before it contribute, and a kernel of its own then substitutes within the strip.
+//! A small one is solved in strips as high as a register tile. [Their kernel](crate::kernel::solve) subtracts from each
+//! strip what the rows before it contribute, and then substitutes within the strip.
 
 use core::num::NonZeroUsize;
 use core::ops::Range;
@@ -18,11 +18,9 @@ use core::ops::Range;
 use super::triangle::Triangle;
 use crate::api::element::Real;
 use crate::arch::{line_length, staggered_stride};
-use crate::driver::gemm::{multiply_tile_rows, scale};
-use crate::kernel::pack::Panels;
+use crate::driver::gemm::scale;
 use crate::kernel::product::{Product, Shape};
 use crate::kernel::solve::Strip;
-use crate::kernel::tile::TileRow;
 use crate::plan::schedule::Tile;
 use crate::runtime::engine::Engine;
 use crate::runtime::scratch::{with_scratch, with_scratch_for_blocks};
@@ -35,6 +33,10 @@ use crate::view::{MatrixMut, MatrixRef};
 const LARGEST_LEAF: usize = 144;
 /// A triangle of up to this side is never copied, and B is copied for it only if its rows aren't dense.
 const LARGEST_UNCOPIED: usize = 16;
+/// Rows or columns that are further apart than this lie in so many pages that the kernel would wait for the TLB.
+const NEAR_STRIDE_BYTES: usize = 1 << 10;
+/// A larger triangle reads each row of B so often that rows which are far apart pay for a copy.
+const LARGEST_WITH_FAR_ROWS: usize = 104;
 /// B is solved for in chunks that are this many cache lines wide.
 const CHUNK_LINES: usize = 6;
 
@@ -166,12 +168,6 @@ impl<T: Real> System<T> {
         Self { a: self.a.block(rows.clone(), rows.clone()), alpha, x: self.x.block(rows, 0..self.x.cols), ..*self }
     }
 
-    /// The product that scales `rows` of B, and subtracts from them what the `solved` rows contribute.
-    fn elimination(&self, rows: Range<usize>, solved: Range<usize>) -> Product<T> {
-        let [b, c] = [&solved, &rows].map(|rows| self.x.block(rows.clone(), 0..self.x.cols));
-        Product { alpha: -T::ONE, a: self.a.block(rows, solved), b, beta: self.alpha, c }
-    }
-
     unsafe fn solve(&self, engine: &Engine) {
         // SAFETY: a leaf is this system or a part of it.
         let solve_leaf = |leaf: &Self| (leaf.a.rows <= LARGEST_LEAF).then(|| unsafe { leaf.solve_on_threads(engine) });
@@ -228,10 +224,12 @@ impl<T: Real> System<T> {
         solve_leaf(&self.part(self.rows(steps.clone()), self.alpha_for(&steps)))
     }
 
-    /// Subtracts what the `solved` steps contribute from the rows of the `next` ones.
+    /// Scales the rows of the `next` steps if they need it, and subtracts from them what the `solved` steps contribute.
     #[inline(never)]
     unsafe fn eliminate(&self, engine: &Engine, solved: Range<usize>, next: Range<usize>) {
-        let product = Product { beta: self.alpha_for(&solved), ..self.elimination(self.rows(next), self.rows(solved)) };
+        let (beta, solved, next) = (self.alpha_for(&solved), self.rows(solved), self.rows(next));
+        let [b, c] = [&solved, &next].map(|rows| self.x.block(rows.clone(), 0..self.x.cols));
+        let product = Product { alpha: -T::ONE, a: self.a.block(next, solved), b, beta, c };
         // SAFETY: the product reads some rows of X and writes others.
         unsafe { T::multiply_out_of_line(engine, &product) }
     }
@@ -239,13 +237,14 @@ impl<T: Real> System<T> {
     /// Solves on dense copies of whatever the kernels can't read well as it is, if there is memory for those.
     unsafe fn solve_in_chunks(&self, engine: &Engine) -> Option<()> {
         let (side, line, copy) = (self.a.rows, line_length::<T>(), engine.kernels::<T>().copy_block);
-        let (chunk, is_awkward) = (CHUNK_LINES * line, |it: RawMatrix<T>| {
-            !it.has_dense_rows() || (it.has_conflicting_rows() && side > LARGEST_UNCOPIED)
-        });
-        let stride = staggered_stride::<T>;
-        let a_stride =
-            if is_awkward(self.a) && self.x.cols > 2 * line && side > LARGEST_UNCOPIED { stride(side) } else { 0 };
-        let x_stride = if is_awkward(self.x) { stride(chunk.min(self.x.cols)) } else { 0 };
+        let (chunk, stride) = (CHUNK_LINES * line, staggered_stride::<T>);
+        let is_awkward =
+            |it: RawMatrix<T>| !it.has_dense_rows() || (it.has_conflicting_rows() && side > LARGEST_UNCOPIED);
+        let has_far_rows = |it: RawMatrix<T>| it.row_stride.unsigned_abs() > NEAR_STRIDE_BYTES / size_of::<T>();
+        let is_a_awkward = is_awkward(self.a) && (is_awkward(self.a.transposed()) || has_far_rows(self.a.transposed()));
+        let is_x_awkward = is_awkward(self.x) || (has_far_rows(self.x) && side > LARGEST_WITH_FAR_ROWS);
+        let a_stride = if is_a_awkward && self.x.cols > 2 * line && side > LARGEST_UNCOPIED { stride(side) } else { 0 };
+        let x_stride = if is_x_awkward { stride(chunk.min(self.x.cols)) } else { 0 };
         // SAFETY: each copy fits its part of the scratch memory, and is filled before it is read.
         let mut solve = |scratch: *mut T| unsafe {
             let dense = |matrix: RawMatrix<T>, origin, stride| {
@@ -272,33 +271,21 @@ impl<T: Real> System<T> {
 
     /// X must have dense rows.
     unsafe fn solve_in_strips(&self, engine: &Engine) {
-        let (kernels, solvers) = (engine.kernels::<T>(), T::solve_kernels(engine.isa()));
         // The height of the strips decides the rounding, so it must not depend on which columns a thread has.
-        let tile = Tile::fitting(kernels, usize::MAX, usize::MAX);
+        let height = Tile::fitting(engine.kernels::<T>(), usize::MAX, usize::MAX).rows;
+        // An upper triangle is a lower one when it is turned upside down and mirrored.
+        let (a, x) = match self.triangle {
+            Triangle::Lower => (self.a, self.x),
+            Triangle::Upper => (self.a.upside_down().transposed().upside_down().transposed(), self.x.upside_down()),
+        };
+        let (solvers, has_unit_diagonal) = (T::solve_kernels(engine.isa()), self.diagonal == Diagonal::Unit);
         // The short strip comes first, where it has nothing to subtract.
-        let (side, mut done) = (self.a.rows, 0);
-        while done < side {
-            let end = done + (side - done - 1) % tile.rows + 1;
-            let Product { alpha, a, b, beta, c } = self.elimination(self.rows(done..end), self.rows(0..done));
-            let Self { a: triangle, x, .. } = self.part(self.rows(done..end), self.alpha);
-            // An upper triangle is a lower one when it is turned upside down and mirrored.
-            let (triangle, x) = match self.triangle {
-                Triangle::Lower => (triangle, x),
-                Triangle::Upper => (triangle.upside_down().transposed().upside_down().transposed(), x.upside_down()),
-            };
-            // SAFETY: an engine's kernels are supported. The product reads solved rows of X, and writes the strip.
-            unsafe {
-                if done > 0 || beta != T::ONE {
-                    let b = Panels::in_place(b, tile.cols());
-                    multiply_tile_rows(
-                        kernels,
-                        tile,
-                        TileRow { alpha, a, b, beta, c, prefetch_c: false, ahead: None, leads: None, variant: () },
-                    );
-                }
-                solvers[end - done - 1](&Strip { a: triangle, has_unit_diagonal: self.diagonal == Diagonal::Unit, x });
-            }
-            done = end;
+        let mut rows = 0..(a.rows - 1) % height + 1;
+        while rows.end <= a.rows {
+            let (a, x) = (a.block(rows.clone(), 0..rows.end), x.block(0..rows.end, 0..x.cols));
+            // SAFETY: an engine's kernels are supported, and the rows before the strip have been solved for.
+            unsafe { solvers[rows.len() - 1](&Strip { a, has_unit_diagonal, alpha: self.alpha, x }) }
+            rows = rows.end..rows.end + height;
         }
     }
 }

@@ -15,6 +15,7 @@ use crate::arch::Scalar;
 use crate::arch::isa::Isa;
 use crate::kernel::product::Product;
 use crate::plan::bands::Bands;
+use crate::tuning::BandCosts;
 use memory::ExecutableMemory;
 
 /// Takes the first entries of A, B and C, and the kernel's constants.
@@ -30,11 +31,11 @@ pub struct GeneratedKernel<T> {
 
 impl<T: Scalar + Into<f64>> GeneratedKernel<T> {
     /// Generates the kernel for a product, if it suits one and the system allows it.
-    pub(crate) fn new(isa: Isa, product: &Product<T>) -> Option<Self> {
+    pub(crate) fn new(isa: Isa, costs: &BandCosts, product: &Product<T>) -> Option<Self> {
         if !ExecutableMemory::IS_SUPPORTED {
             return None;
         }
-        let program = product::write(&Bands::cheapest(isa, product)?, product);
+        let program = product::write(&Bands::cheapest(isa, costs, product)?, product);
         let mut bytes: Vec<u8> = program.constants.as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect();
         let code_offset = bytes.len();
         bytes.extend(program.code);

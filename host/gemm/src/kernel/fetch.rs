@@ -5,22 +5,23 @@
 
 use super::product::Product;
 use crate::arch::{LINE_BYTES, Scalar, opaque, prefetch_to_l1};
+use crate::tuning::Tuning;
 use crate::view::raw::RawMatrix;
 
 /// One iteration of the loop prefetches this much.
 const GROUP_BYTES: usize = 4 * LINE_BYTES;
 
-/// A call prefetches up to this much of each operand before it is planned. More would cost a hot product more than it would save
-/// a cold one, because the processor's own prefetcher has taken over by then.
-const FIRST_BYTES: usize = 3 << 10;
 /// If C and the sums together are no longer than this, each operand is only a few lines.
 const TINY_SIDES_BYTES: usize = 192;
 
-/// Prefetches the start of each operand, which may be empty.
+/// Prefetches the start of each operand, which may be empty. The table is looked up only if the product isn't tiny.
 #[inline(always)]
-pub(crate) fn fetch_first<T: Scalar>(product @ Product { a, b, c, .. }: &Product<T>) {
+pub(crate) fn fetch_first<T: Scalar>(
+    product @ Product { a, b, c, .. }: &Product<T>,
+    tuning: impl FnOnce() -> &'static Tuning,
+) {
     if c.rows.wrapping_add(c.cols).wrapping_add(a.cols) > TINY_SIDES_BYTES / size_of::<T>() {
-        return fetch_starts(product);
+        return fetch_starts(product, tuning);
     }
     // The product takes a few dozen cycles if it is hot, so this must take next to none. What counts is finding the pages.
     for matrix in [b, a, c] {
@@ -30,8 +31,8 @@ pub(crate) fn fetch_first<T: Scalar>(product @ Product { a, b, c, .. }: &Product
 }
 
 #[inline(never)]
-fn fetch_starts<T: Scalar>(product: &Product<T>) {
-    fetch_operands(product, FIRST_BYTES);
+fn fetch_starts<T: Scalar>(product: &Product<T>, tuning: impl FnOnce() -> &'static Tuning) {
+    fetch_operands(product, tuning().fetching.before_planning.bytes());
 }
 
 /// Prefetches up to `most_bytes` of each operand of a product.

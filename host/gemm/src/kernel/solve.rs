@@ -1,10 +1,20 @@
-//! The kernel that solves with a triangle as high as a register tile, by substitution in vectors along the rows.
+//! The kernel that solves a lower triangular system for a strip of rows as high as a register tile.
+//!
+//! ```text
+//! ┌──────────────┬─┐       ┌────────┐
+//! │              │ └─┐  ·  │ solved │    A tile first sums what the solved rows contribute, as in the GEMM.
+//! └──────────────┴───┘     ├────────┤    It then substitutes within the strip, while those sums are still in registers.
+//!          A               │ strip  │
+//!                          └────────┘ X
+//! ```
 
 #![allow(clippy::needless_range_loop, reason = "an index names a register and an address at once")]
 
 use core::ops::{Div, Neg, Sub};
 
-use crate::arch::{Scalar, Vector};
+use super::rolled::RowOffsets;
+use super::tile::{add_multiple, bytes};
+use crate::arch::{Scalar, Vector, opaque};
 use crate::view::raw::RawMatrix;
 
 /// A real number that a row can be divided by.
@@ -29,20 +39,24 @@ macro_rules! divisor {
 
 divisor!(f32, f64);
 
-/// `A·X = B` for a few rows.
+/// The last few rows of `A·X = alpha·B`, of which the others have been solved for.
 #[derive(Debug)]
 pub struct Strip<T> {
-    /// Only the lower triangle is read, and of a unit diagonal not even that.
+    /// The strip's rows of A, up to its last entry on the diagonal. Nothing is read above the diagonal, nor on a unit one.
     pub(crate) a: RawMatrix<T>,
     pub(crate) has_unit_diagonal: bool,
-    /// This holds B at first, and must have dense rows.
+    pub(crate) alpha: T,
+    /// The solved rows and then those of the strip, which hold B at first. They must be dense.
     pub(crate) x: RawMatrix<T>,
 }
 
+/// Solves for a strip in tiles of up to `VECTORS` vectors. An entry goes through the same operations in a tile of any width.
+///
 /// # Safety
 ///
-/// The processor must support `V`. A and X must have `ROWS` rows, A must be readable, and X readable and writable.
-pub(crate) unsafe fn solve_strip<V: Vector, const ROWS: usize>(strip: &Strip<V::Element>)
+/// The processor must support `V`. A must have `ROWS` rows and be readable. X must have a row for each column of A, and be
+/// readable and writable.
+pub(crate) unsafe fn solve_strip<V: Vector, const ROWS: usize, const VECTORS: usize>(strip: &Strip<V::Element>)
 where
     V::Element: Divisor,
 {
@@ -51,24 +65,29 @@ where
         V::enabled(
             #[inline(always)]
             move || {
-                let &Strip { a, has_unit_diagonal, x } = strip;
-                let mut factors = [[V::Element::ONE; ROWS]; ROWS];
-                for i in 0..ROWS {
-                    (0..i).for_each(|j| factors[i][j] = -V::read(a.at(i, j)));
-                    if !has_unit_diagonal {
-                        let diagonal = V::read(a.at(i, i));
-                        if !diagonal.has_normal_reciprocal() {
-                            return solve_by_division(strip);
-                        }
-                        factors[i][i] = V::Element::ONE / diagonal;
+                let (mut reciprocals, solved) = ([V::Element::ONE; ROWS], strip.a.cols - ROWS);
+                for i in 0..if strip.has_unit_diagonal { 0 } else { ROWS } {
+                    let diagonal = V::read(strip.a.at(i, solved + i));
+                    if !diagonal.has_normal_reciprocal() {
+                        return solve_by_division(strip);
                     }
+                    reciprocals[i] = V::Element::ONE / diagonal;
                 }
-                let whole = x.cols - x.cols % V::LANES;
-                for col in (0..whole).step_by(V::LANES) {
-                    substitute::<V, ROWS>(&factors, x.origin.add(col), x.row_stride, None);
+                let (mut col, cols) = (0, strip.x.cols);
+                while const { VECTORS > 1 } && cols - col >= VECTORS * V::LANES {
+                    solve_tile::<V, ROWS, VECTORS>(strip, &reciprocals, col, None);
+                    col += VECTORS * V::LANES;
                 }
-                if whole < x.cols {
-                    substitute::<V, ROWS>(&factors, x.origin.add(whole), x.row_stride, Some(V::mask(x.cols - whole)));
+                if const { VECTORS > 2 } && cols - col >= 2 * V::LANES {
+                    solve_tile::<V, ROWS, 2>(strip, &reciprocals, col, None);
+                    col += 2 * V::LANES;
+                }
+                while cols - col >= V::LANES {
+                    solve_tile::<V, ROWS, 1>(strip, &reciprocals, col, None);
+                    col += V::LANES;
+                }
+                if col < cols {
+                    solve_tile::<V, ROWS, 1>(strip, &reciprocals, col, Some(V::mask(cols - col)));
                 }
             },
         )
@@ -79,46 +98,72 @@ where
 ///
 /// # Safety
 ///
-/// A and X must have equally many rows. A must be readable, its diagonal included, and X readable and writable.
+/// As for [`solve_strip`], with any number of rows, and the diagonal must be readable.
 #[cold]
 #[inline(never)]
-unsafe fn solve_by_division<T: Divisor>(&Strip { a, x, .. }: &Strip<T>) {
-    for row in 0..x.rows {
+unsafe fn solve_by_division<T: Divisor>(&Strip { a, alpha, x, .. }: &Strip<T>) {
+    for (i, row) in (a.cols - a.rows..a.cols).enumerate() {
         for col in 0..x.cols {
             // SAFETY: these are entries of X and of A's lower triangle.
             unsafe {
-                let rest =
-                    (0..row).fold(*x.at(row, col), |rest, solved| rest - *a.at(row, solved) * *x.at(solved, col));
-                x.at(row, col).write(rest / *a.at(row, row));
+                let sum = (0..row).fold(T::ZERO, |sum, solved| sum + *a.at(i, solved) * *x.at(solved, col));
+                x.at(row, col).write((alpha * *x.at(row, col) - sum) / *a.at(i, row));
             }
         }
     }
 }
 
-/// Solves for one vector of columns. `factors` has the negated triangle, with the reciprocals on its diagonal.
+/// Solves for the tile that starts in column `col`. `reciprocals` has those of the strip's diagonal.
 ///
 /// # Safety
 ///
-/// The processor must support `V`, and the selected lanes of `ROWS` rows from `top` must be readable and writable.
+/// As for [`solve_strip`], and the selected lanes of the tile's vectors must lie within X.
 #[inline(always)]
-unsafe fn substitute<V: Vector, const ROWS: usize>(
-    factors: &[[V::Element; ROWS]; ROWS],
-    top: *mut V::Element,
-    stride: isize,
+unsafe fn solve_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    strip: &Strip<V::Element>,
+    reciprocals: &[V::Element; ROWS],
+    col: usize,
     mask: Option<V::Mask>,
-) {
-    // SAFETY: only the selected lanes are accessed.
+) where
+    V::Element: Divisor,
+{
+    // SAFETY: `a` and `x` take a step for each column of A, and the rows of the strip read only what lies left of the diagonal.
     unsafe {
-        let mut rows = [V::zero(); ROWS];
-        for i in 0..ROWS {
-            rows[i] = V::load_some(top.wrapping_offset(i as isize * stride), mask);
-            for j in 0..i {
-                rows[i] = rows[j].mul_add(V::splat(factors[i][j]), rows[i]);
+        let strip = &*opaque(core::ptr::from_ref(strip).cast_mut());
+        let (a_offsets, mut a, mut x) =
+            (RowOffsets::new(bytes::<V>(strip.a.row_stride)), strip.a.origin, strip.x.origin.wrapping_add(col));
+        let (mut sums, mut row) = ([[V::zero(); VECTORS]; ROWS], [V::zero(); VECTORS]);
+        macro_rules! advance {
+            () => {
+                (a, x) = (opaque(a.wrapping_offset(strip.a.col_stride)), opaque(x.wrapping_offset(strip.x.row_stride)))
+            };
+        }
+        for _ in ROWS..strip.a.cols {
+            for j in 0..VECTORS {
+                row[j] = V::load_some(x.wrapping_add(j * V::LANES), mask);
             }
-            rows[i] = rows[i].mul(V::splat(factors[i][i]));
+            a_offsets.add_outer_product(&mut sums, a, row);
+            advance!();
         }
-        for i in 0..ROWS {
-            rows[i].store_some(top.wrapping_offset(i as isize * stride), mask);
+        // The rows are written out. LLVM won't unroll a loop over them, and would then keep the sums in memory.
+        macro_rules! substitute {
+            ($($i:literal)*) => {$(
+                if let Some(&own_sums) = sums.get($i) {
+                    for j in 0..VECTORS {
+                        let scaled = V::load_some(x.wrapping_add(j * V::LANES), mask).mul(V::splat(strip.alpha));
+                        let rest = own_sums[j].mul_add(V::splat(-V::Element::ONE), scaled);
+                        row[j] = rest.mul(V::splat(reciprocals[$i % ROWS]));
+                        row[j].store_some(x.wrapping_add(j * V::LANES), mask);
+                    }
+                    for below in $i + 1..ROWS {
+                        add_multiple(&mut sums[below], V::read(a.wrapping_byte_offset(a_offsets.of(below))), row);
+                    }
+                    advance!();
+                }
+            )*};
         }
+        const { assert!(ROWS <= 8) };
+        substitute!(0 1 2 3 4 5 6 7);
+        _ = (a, x);
     }
 }

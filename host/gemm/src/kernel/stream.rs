@@ -16,21 +16,23 @@ use super::lookahead::{Lookahead, STREAMS};
 use crate::arch::{LINE_BYTES, Vector, line_length, opaque, prefetch_to_l2};
 use crate::view::raw::{RawMatrix, pieces};
 
-/// [`stream_squares`] writes runs of this many lines. Shorter runs slow the memory down.
-const RUN_LINES: usize = 8;
-/// It prefetches this many squares ahead in each row of them.
+/// [`stream_squares`] prefetches this many squares ahead in each row of them.
 const SQUARES_AHEAD: usize = 2;
 
 /// Transposes squares of whole lines, and writes them straight from the registers with non-temporal stores.
 ///
-/// It goes along a few rows of squares at once, so that each row of `to` gets a run of lines. Each row of squares is one square
+/// It goes along `run_lines` rows of squares at once, so that each row of `to` gets a run of lines. Each row of squares is one square
 /// ahead of the one above, so that strides of a power of two use different sets of the caches and banks of memory.
 ///
 /// # Safety
 ///
 /// The processor must support `V`. `from` must be readable and have dense rows, at least a line long. `to` must be writable,
 /// with the transposed shape and dense rows that are whole lines. They may share no entry.
-pub(crate) unsafe fn stream_squares<V: Vector>(from: RawMatrix<V::Element>, to: RawMatrix<V::Element>) {
+pub(crate) unsafe fn stream_squares<V: Vector>(
+    from: RawMatrix<V::Element>,
+    to: RawMatrix<V::Element>,
+    run_lines: usize,
+) {
     // SAFETY: the first and last squares of a row are moved to lie inside.
     unsafe {
         V::enabled(
@@ -42,7 +44,7 @@ pub(crate) unsafe fn stream_squares<V: Vector>(from: RawMatrix<V::Element>, to: 
                 let next = |square: usize| if square + 1 < across { square + 1 } else { 0 };
                 let col_of = |square: usize| (square * line).saturating_sub(skew).min(from.cols - line);
                 let ahead = SQUARES_AHEAD.min(across);
-                for rows in pieces(from.rows, RUN_LINES * line) {
+                for rows in pieces(from.rows, run_lines * line) {
                     for first in 0..across {
                         // Near the end of these rows, the prefetches go on to the start of the next ones.
                         let (mut later, rows_ahead) = if first + ahead < across {

@@ -29,7 +29,7 @@ pub trait HasKernels: Divisor + PartialOrd {
     fn traced_kernels(isa: Isa, core: CoreFamily) -> &'static Kernels<Self>;
     /// The widest tiles of 1, 2, ... rows, for a packed matrix.
     fn layer_kernels(isa: Isa) -> &'static [TileKernel<Self, Layer<Self>>];
-    /// The kernels that solve with triangles of 1, 2, ... rows.
+    /// The kernels that solve for strips of 1, 2, ... rows.
     fn solve_kernels(isa: Isa) -> &'static [SolveKernel<Self>];
     /// The kernel that packs a complex B.
     fn expand_kernel(isa: Isa) -> &'static ExpandKernel<Self>;
@@ -68,7 +68,7 @@ pub struct Kernels<T: 'static> {
     pub(crate) add_block: unsafe fn(RawMatrix<T>, RawMatrix<T>),
     pub(crate) merge_trapezoid: unsafe fn(&Trapezoid<T>),
     pub(crate) stage_and_stream: StreamKernel<T>,
-    pub(crate) stream_squares: unsafe fn(RawMatrix<T>, RawMatrix<T>),
+    pub(crate) stream_squares: unsafe fn(RawMatrix<T>, RawMatrix<T>, usize),
     #[cfg_attr(not(feature = "std"), expect(dead_code, reason = "measuring the peak needs a clock"))]
     pub(crate) peak_loop: unsafe fn(usize, T) -> usize,
 }
@@ -117,7 +117,7 @@ macro_rules! by_isa {
     ($isa:expr, $vector:ident, $table:ident: $type:ty) => {
         match $isa {
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2", not(test)))]
-            Isa::Avx512 => by_isa!(@table $type, $table!(arch::avx512::$vector, tuning: [AVX512 ZEN4 ZEN5], main: 3, chains: 24, dots: wide, tiles: {
+            Isa::Avx512 => by_isa!(@table $type, $table!(arch::avx512::$vector, tuning: [INTEL ZEN4 ZEN5], main: 3, chains: 24, dots: wide, tiles: {
                 1: [1 2 3 4 5 6 7 8], 2: [1 2 3 4 5 6 7 8], 3: [1 2 3 4 5 6 7 8], 4: [1 2 3 4 5 6]
             })),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2", not(test)))]
@@ -224,9 +224,11 @@ macro_rules! layer_kernels {
 }
 
 macro_rules! solve_kernels {
-    ($vector:ty, tuning: $tuning:tt, main: $main:tt, chains: $chains:tt, dots: $dots:tt, tiles: { 1: [$($rows:literal)*], $($wider:tt)* }) => {
-        [$(solve::solve_strip::<$vector, $rows>),*]
-    };
+    ($vector:ty, tuning: $tuning:tt, main: $main:tt, chains: $chains:tt, dots: $dots:tt, tiles: { 1: [$($rows:literal)*], $($vectors:literal: [$($heights:literal)*]),* }) => {{
+        // Only the first strip of a triangle is lower than the main tile, and it isn't worth wide tiles of its own.
+        const MAIN_ROWS: usize = [$([$($heights),*].len()),*][$main - 2];
+        [$(solve::solve_strip::<$vector, $rows, { if $rows == MAIN_ROWS { $main } else { 1 } }>),*]
+    }};
 }
 
 macro_rules! expand_kernel {

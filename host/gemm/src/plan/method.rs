@@ -137,8 +137,8 @@ fn outer_products<T: Scalar>(
     } else {
         ((rows * registers) >> widening).div_ceil(TILE_REGISTERS).max(registers.div_ceil(TILE_WIDTH))
     };
-    // A tile that is one vector wide needs a broadcast for every multiply-add.
-    let mut step = (rows * vectors * (costs.multiply_add + u64::from(vectors == 1))).max(tiles * costs.step);
+    let multiply_add = costs.multiply_add + if vectors == 1 { costs.broadcast } else { 0 };
+    let mut step = (rows * vectors * multiply_add).max(tiles * costs.step);
     if !a.has_dense_rows() {
         // A is either read with a loop that isn't unrolled, or packed.
         step += costs.strided_a_surcharge.of_u64(step).min((rows * costs.vector_copy) >> lanes.narrow);

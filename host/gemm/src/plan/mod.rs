@@ -127,8 +127,25 @@ pub(crate) fn plan<T: Scalar, R>(
         then(&Plan { is_transposed: false, route }, product)
     } else if is_tiny(&settings.kernels().tuning, product) {
         then(&Plan { is_transposed: false, route: Route::Shortcut(Shortcut::Small) }, product)
+    } else if product.c.is_by_columns() {
+        plan_transposed(settings, product, then)
     } else {
-        plan_any(settings, product, then)
+        plan_any(settings, product, false, then)
+    }
+}
+
+/// The kernels write along the rows of C. Most callers have seen to that, so this is kept out of their way.
+#[inline(never)]
+fn plan_transposed<T: Scalar, R>(
+    settings: impl Settings<T>,
+    product: &Product<T>,
+    then: impl FnOnce(&Plan, &Product<T>) -> R,
+) -> R {
+    let product = &product.copied_by_fields().transposed();
+    if is_tiny(&settings.kernels().tuning, product) {
+        then(&Plan { is_transposed: true, route: Route::Shortcut(Shortcut::Small) }, product)
+    } else {
+        plan_any(settings, product, true, then)
     }
 }
 
@@ -137,11 +154,9 @@ pub(crate) fn plan<T: Scalar, R>(
 fn plan_any<T: Scalar, R>(
     settings: impl Settings<T>,
     product: &Product<T>,
+    is_transposed: bool,
     then: impl FnOnce(&Plan, &Product<T>) -> R,
 ) -> R {
-    // The kernels write along the rows of C.
-    let is_transposed = product.c.is_by_columns();
-    let product = if is_transposed { &product.copied_by_fields().transposed() } else { product };
     match Shortcut::find(settings.kernels(), product) {
         Some(shortcut) => then(&Plan { is_transposed, route: Route::Shortcut(shortcut) }, product),
         None => plan_by_cost(settings, product, is_transposed, then),

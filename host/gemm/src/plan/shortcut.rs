@@ -133,7 +133,8 @@ impl Estimate<'_> {
 
     #[inline(always)]
     fn outer_products(self, rows: usize, steps: usize, cols: usize) -> usize {
-        rows * self.vectors(cols) * (steps * RoughCosts::MULTIPLY_ADD + self.costs.store)
+        let multiply_add = RoughCosts::MULTIPLY_ADD + if cols <= self.lanes { self.costs.broadcast } else { 0 };
+        rows * self.vectors(cols) * (steps * multiply_add + self.costs.store)
     }
 
     #[inline(always)]

@@ -134,9 +134,9 @@ pub(crate) unsafe fn copy<T: HasKernels>(engine: &Engine, from: RawMatrix<T>, to
         return;
     }
     let (planner, (from, to)) = (engine.block_planner::<T>(), along_rows(from, to));
-    let stack = engine.stack;
-    // The last level is shared, so the matrices can count on little more than half of it.
-    let outgrows_caches = 2 * to.rows * to.cols >= planner.caches.last / 16 * 9 / size_of::<T>();
+    let (stack, limits) = (engine.stack, &planner.kernels.tuning.transposes);
+    let cached_bytes = limits.share_of_last.of(planner.caches.last).min(limits.most_cached.bytes());
+    let outgrows_caches = 2 * to.rows * to.cols >= cached_bytes / size_of::<T>();
     // Rows that share a few sets make the caches beyond L2 slower than memory is.
     let thrashes_caches = to.has_conflicting_rows() && to.rows * to.cols >= 2 * planner.caches.l2 / size_of::<T>();
     // SAFETY: an engine's kernels are supported, the parts lie within the matrices, and the scratch is as long as each needs.
@@ -151,7 +151,7 @@ pub(crate) unsafe fn copy<T: HasKernels>(engine: &Engine, from: RawMatrix<T>, to
                 transpose::copy_streamed(planner.kernels, from, to, scratch)
             })
         } else {
-            outgrows_caches.then(|| Stage::for_copy(from, to)).flatten().and_then(staged)
+            outgrows_caches.then(|| Stage::for_copy(limits, from, to)).flatten().and_then(staged)
         };
         done.unwrap_or_else(|| transpose::copy_direct(planner.kernels, from, to));
     };

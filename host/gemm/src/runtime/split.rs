@@ -75,12 +75,13 @@ pub(crate) fn for_each_rectangle(
     let has_tail = rows.saturating_mul(cols).saturating_mul(inner) >= tuning.threads.least_work_with_tail;
     let tail = |length| if has_tail { tuning.threads.tail_share.of(length) } else { 0 };
     let cut = |length: usize, unit| length.min((length - tail(length)).next_multiple_of(unit));
+    let grid = |rows, cols, parts| Grid::new(tuning, rows, cols, inner, tile, parts);
     let (head, tail) = if rows > cols {
         let cut = cut(rows, tile.rows);
-        (Grid::new(tuning, 0..cut, 0..cols, tile, threads), Grid::new(tuning, cut..rows, 0..cols, tile, 2 * threads))
+        (grid(0..cut, 0..cols, threads), grid(cut..rows, 0..cols, 2 * threads))
     } else {
         let cut = if rows > tile.rows { cut(cols, tile.cols()) } else { cols };
-        (Grid::new(tuning, 0..rows, 0..cut, tile, threads), Grid::new(tuning, 0..rows, cut..cols, tile, 2 * threads))
+        (grid(0..rows, 0..cut, threads), grid(0..rows, cut..cols, 2 * threads))
     };
     share_tasks(head.count() + tail.count(), threads, move |task| {
         let [rows, cols] = task.checked_sub(head.count()).map_or_else(|| head.part(task), |task| tail.part(task));
@@ -153,13 +154,15 @@ struct Grid {
 }
 
 impl Grid {
-    /// The grid of at most `parts` rectangles whose largest takes the least time.
-    fn new(tuning: &Tuning, rows: Range<usize>, cols: Range<usize>, tile: Tile, parts: usize) -> Self {
+    /// The grid of at most `parts` rectangles whose largest takes the least time, if the sums have so many `steps`.
+    fn new(tuning: &Tuning, rows: Range<usize>, cols: Range<usize>, steps: usize, tile: Tile, parts: usize) -> Self {
         let (tile_rows, panels) = (rows.len().div_ceil(tile.rows), cols.len().div_ceil(tile.cols()));
         let grids = (1..=parts.min(tile_rows)).map(|down| [down, (parts / down).min(panels)]);
+        let shared_line_cols = tuning.threads.shared_line_work.saturating_mul(tile.lanes) / steps.max(1);
         let time = |&[down, across]: &[usize; 2]| {
             let rows = tile_rows.div_ceil(down) * tile.rows + tuning.threads.packing_rows;
-            rows.saturating_mul(panels.div_ceil(across) * tile.cols() + tuning.threads.packing_cols)
+            let cols = panels.div_ceil(across) * tile.cols() + tuning.threads.packing_cols;
+            rows.saturating_mul(if across > 1 { cols.saturating_add(shared_line_cols) } else { cols })
         };
         let [down, across] = grids.filter(|&[_, across]| across > 0).min_by_key(time).unwrap_or_default();
         Self { rows, cols, tile, down, across }

@@ -17,6 +17,9 @@ use super::float_state::FloatState;
 use super::linger::{self, Call};
 use super::scratch::has_spare_memory;
 
+/// The caller first looks this often for the end of the others' tasks, which takes a few microseconds. Yielding is a system call,
+/// and a small product would notice its delay.
+const LOOKS_BEFORE_YIELDING: usize = 128;
 /// How long the caller polls before it sleeps. Being woken would take about as long.
 const PATIENCE: Duration = Duration::from_micros(200);
 
@@ -133,8 +136,10 @@ pub(crate) fn share(count: usize, threads: usize, run: impl Fn(usize) + Send + S
         }
     }
     tasks.work(&|| ());
+    let is_waiting = || tasks.finished.load(Acquire) < count;
+    (0..LOOKS_BEFORE_YIELDING).take_while(|_| is_waiting()).for_each(|_| std::hint::spin_loop());
     let waiting_since = Instant::now();
-    while tasks.finished.load(Acquire) < count {
+    while is_waiting() {
         if waiting_since.elapsed() < PATIENCE { thread::yield_now() } else { thread::park() }
     }
     float_state.with_flags(float_state.flags | tasks.raised.load(Relaxed)).apply();

@@ -37,6 +37,9 @@ pub(crate) struct Tuning {
     pub(crate) threads: Threads,
     pub(crate) layers: Layers,
     pub(crate) symmetric: Symmetric,
+    pub(crate) transposes: Transposes,
+    #[cfg_attr(not(feature = "std"), expect(dead_code, reason = "generating a kernel needs an operating system"))]
+    pub(crate) bands: BandCosts,
     /// The side of the smallest cube that Strassen's algorithm halves.
     #[cfg_attr(not(feature = "alloc"), expect(dead_code, reason = "that algorithm needs a heap"))]
     pub(crate) strassen_least_side: usize,
@@ -111,6 +114,8 @@ pub(crate) struct Row {
 /// What the choice among shortcuts counts. The values are those that choose best on random shapes, so they are only roughly times.
 #[derive(Debug)]
 pub(crate) struct RoughCosts {
+    /// What is added to a multiply-add in a tile of one vector, where each needs a broadcast of its own.
+    pub(crate) broadcast: usize,
     /// Starting and storing a vector of C in outer products.
     pub(crate) store: usize,
     /// Setting dot products up.
@@ -161,6 +166,8 @@ pub(crate) struct Costs {
     pub(crate) permutation: u64,
     /// One multiply-add of narrow vectors.
     pub(crate) multiply_add: u64,
+    /// What is added to that in a tile of one vector, where each multiply-add needs a broadcast of its own.
+    pub(crate) broadcast: u64,
     /// The least that a step of k costs, which is the latency of a multiply-add.
     pub(crate) step: u64,
     /// Starting a tile of outer products, and merging it into C.
@@ -243,6 +250,9 @@ pub(crate) struct Tiles {
 /// How much of a matrix a driver asks for at once. The processor drops the prefetches that it has no room for.
 #[derive(Debug)]
 pub(crate) struct Fetching {
+    /// This is for each operand before a product is planned. More would cost a hot product more than it would save a cold one,
+    /// because the processor's own prefetcher has taken over by then.
+    pub(crate) before_planning: Bytes,
     /// This is for each operand of a first block, which no earlier block has prefetched.
     pub(crate) first_block: Bytes,
     /// This is for an operand of the next block that the kernel doesn't prefetch.
@@ -500,6 +510,9 @@ pub(crate) struct Threads {
     pub(crate) packing_rows: usize,
     /// The same for its A, in columns.
     pub(crate) packing_cols: usize,
+    /// Two rectangles side by side share a cache line in each row. Passing it between cores takes as long as this many vector
+    /// multiply-adds.
+    pub(crate) shared_line_work: usize,
     /// Starting a product of a batch takes about as long as this many steps of k.
     pub(crate) batch_start_steps: usize,
     /// A batch with fewer large products than this for each thread shares each product out instead.
@@ -536,4 +549,50 @@ pub(crate) struct Symmetric {
     pub(crate) least_depth: usize,
     /// The usual depth is also kept if X is no longer than this many such blocks.
     pub(crate) whole_blocks: usize,
+}
+
+/// The transposes that bypass the caches.
+#[derive(Debug)]
+pub(crate) struct Transposes {
+    /// They do so if the two matrices take this share of the last level, which other cores use too.
+    pub(crate) share_of_last: Ratio,
+    /// They also do so from this size, where that level is hardly faster than memory.
+    pub(crate) most_cached: Bytes,
+    /// About this many rows of the target are finished before the next are started, so that the TLB covers them.
+    pub(crate) panel_rows: usize,
+    /// Each row of the target gets runs of this many lines straight from the registers. Short runs slow the memory down, and
+    /// long ones read more rows of the source side by side than the processor can follow.
+    pub(crate) streamed_lines: usize,
+    /// The same for runs that go through a buffer.
+    pub(crate) staged_lines: usize,
+}
+
+/// What the parts of a generated kernel cost. Only their ratios matter. They are fitted to the times of every possible band, for
+/// thousands of products of both types.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "std"), expect(dead_code, reason = "generating a kernel needs an operating system"))]
+pub(crate) struct BandCosts {
+    pub(crate) multiply_add: usize,
+    /// A multiply-add that waits for the one before it. This is less than its latency, as tiles and calls overlap.
+    pub(crate) dependent_multiply_add: usize,
+    /// A shuffle or an addition, which competes with the multiply-adds.
+    pub(crate) other: usize,
+    pub(crate) load: usize,
+    pub(crate) straddling_load: usize,
+    pub(crate) store: usize,
+    pub(crate) straddling_store: usize,
+    /// What each instruction adds even if its units aren't the busiest.
+    pub(crate) load_surcharge_percent: usize,
+    pub(crate) store_surcharge_percent: usize,
+    pub(crate) arithmetic_surcharge_percent: usize,
+    pub(crate) separate_load_surcharge: usize,
+    pub(crate) other_surcharge: usize,
+    /// What it takes to start a tile, a copy and a band. A copy's stores must be done before its loads can be.
+    pub(crate) tile: usize,
+    pub(crate) copy: usize,
+    pub(crate) band: usize,
+    /// The share of a copy's time that doesn't overlap with the tiles around it.
+    pub(crate) copy_percent: usize,
+    /// What AVX-512's widest registers add to everything, as fewer ports serve them. Narrower ones add their share of that.
+    pub(crate) width_surcharge_percent: usize,
 }

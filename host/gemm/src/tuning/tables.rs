@@ -27,6 +27,7 @@ pub(crate) const AVX2: Tuning = Tuning {
     lone_tile: LoneTile { most_steps: 8192, narrow_row: Bytes(8), narrow_most_rows: 4 },
     row: Row { longest_in_tile: Bytes(96), shortcut_most_side: 192, chunk: 8192 },
     rough_costs: RoughCosts {
+        broadcast: 0,
         store: 10,
         dots: 220,
         dot_step: 6,
@@ -48,6 +49,7 @@ pub(crate) const AVX2: Tuning = Tuning {
         is_full_width: false,
         permutation: 0,
         multiply_add: 4,
+        broadcast: 1,
         step: 32,
         tile: 100,
         store: 8,
@@ -79,7 +81,7 @@ pub(crate) const AVX2: Tuning = Tuning {
     },
     one_pass: OnePass { most_rows: 4, most_steps: 256, largest_b: Bytes(192 << 10) },
     tiles: Tiles { least_vectors: 5, most_vectors: 16 },
-    fetching: Fetching { first_block: Bytes(8 << 10), burst: Bytes(16 << 10) },
+    fetching: Fetching { before_planning: Bytes(3 << 10), first_block: Bytes(8 << 10), burst: Bytes(16 << 10) },
     sweeps: Sweeps {
         unswept: Bytes(32 << 10),
         thin_side: 4,
@@ -186,6 +188,7 @@ pub(crate) const AVX2: Tuning = Tuning {
         least_work_with_tail: 1 << 24,
         packing_rows: 16,
         packing_cols: 8,
+        shared_line_work: 0,
         batch_start_steps: 8,
         batch_products_per_thread: 4,
     },
@@ -200,13 +203,39 @@ pub(crate) const AVX2: Tuning = Tuning {
         least_depth: 48,
         whole_blocks: 2,
     },
+    transposes: Transposes {
+        share_of_last: Ratio::new(9, 16),
+        most_cached: Bytes(usize::MAX),
+        panel_rows: 1024,
+        streamed_lines: 8,
+        staged_lines: 16,
+    },
+    // These were fitted on a Zen 5, a quarter of them with AVX2 and the rest with AVX-512.
+    bands: BandCosts {
+        multiply_add: 106,
+        dependent_multiply_add: 400,
+        other: 125,
+        load: 80,
+        straddling_load: 10,
+        store: 240,
+        straddling_store: 260,
+        load_surcharge_percent: 124,
+        store_surcharge_percent: 23,
+        arithmetic_surcharge_percent: 7,
+        separate_load_surcharge: 36,
+        other_surcharge: 9,
+        tile: 220,
+        copy: 4500,
+        band: 140,
+        copy_percent: 84,
+        width_surcharge_percent: 0,
+    },
     strassen_least_side: 1920,
 };
 
-/// This is for Intel's cores, and for any that are unknown. The limits of its shortcuts are those that were tuned on a Zen 5,
-/// because what they weigh is the time that planning takes. No value has been tuned on an Intel core.
+/// What the tables for AVX-512 have in common.
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2", not(test)))]
-pub(crate) const AVX512: Tuning = Tuning {
+const AVX512: Tuning = Tuning {
     room: Room { shortcut: Bytes(48 << 10), ..AVX2.room },
     small: Small { narrow_row: Bytes(128), ..AVX2.small },
     rough_costs: RoughCosts {
@@ -230,6 +259,88 @@ pub(crate) const AVX512: Tuning = Tuning {
     // The sums of halves run at the speed of memory, so wider vectors need a larger product to pay for them.
     strassen_least_side: 3840,
     ..AVX2
+};
+
+/// These were tuned on an Ice Lake Xeon with 48 KiB of L1 and 1.25 MiB of L2. They also serve any core that is unknown.
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2", not(test)))]
+pub(crate) const INTEL: Tuning = Tuning {
+    // A load that straddles two lines is slow from L2, so an operand there is worth packing.
+    room: Room { l1: Bytes(40 << 10), share_of_l2: Ratio::new(1, 16), ..AVX512.room },
+    small: Small {
+        tiny_rows: 8,
+        tiny_most_steps: 12,
+        most_rows_per_col: 512,
+        extra_steps: 2,
+        narrow_most_steps: 256,
+        ..AVX512.small
+    },
+    // Broadcasts have only two ports, which they share with the other loads.
+    rough_costs: RoughCosts { broadcast: 2, copied_entry: 4, most: 45_000, ..AVX512.rough_costs },
+    costs: Costs {
+        broadcast: 2,
+        reduction: 24,
+        vector_pack: 16,
+        strided_a_surcharge: Ratio::new(1, 16),
+        waiting_dot_factor: Ratio::new(30, 16),
+        waiting_sum: Bytes(3 << 10),
+        ..AVX512.costs
+    },
+    one_pass: OnePass { most_rows: 8, most_steps: 512, ..AVX512.one_pass },
+    // L1 has few buffers for misses, and a prefetch that finds none free holds the loads up. So prefetches come in short bursts.
+    fetching: Fetching { before_planning: Bytes(1 << 10), first_block: Bytes(4 << 10), burst: Bytes(4 << 10) },
+    sweeps: Sweeps {
+        unswept: Bytes(48 << 10),
+        thin_side: 1,
+        down_longest_row: Bytes(512),
+        short_sum_across_rows: 32,
+        resident_b: Bytes(256 << 10),
+        unpacked_b_most_rows: 32,
+        unpacked_b: Bytes(512),
+        slab: Bytes(512 << 10),
+        long_c_row: Bytes(2 << 10),
+        c_lead: Bytes(128),
+        ..AVX512.sweeps
+    },
+    packing: Packing { columns_in_l1_depth: 16, ..AVX512.packing },
+    prefetching: Prefetching { c_share_of_l2: Ratio::new(1, 16), ..AVX512.prefetching },
+    dots: Dots {
+        a_share_of_l1: Ratio::new(1, 4),
+        long_row: Bytes(1 << 10),
+        tiles_ahead: 2,
+        unprefetched_a: Bytes(64 << 10),
+        prefetching_passes: 1,
+        ..AVX512.dots
+    },
+    dense_c: DenseC { most_rows: 512, ..AVX512.dense_c },
+    threads: Threads { least_work_in_burst: 1 << 15, shared_line_work: 300, ..AVX512.threads },
+    // L3 is spread over a mesh, and is hardly faster than memory.
+    transposes: Transposes {
+        most_cached: Bytes(4 << 20),
+        panel_rows: 2048,
+        streamed_lines: 3,
+        staged_lines: 6,
+        ..AVX512.transposes
+    },
+    bands: BandCosts {
+        multiply_add: 106,
+        dependent_multiply_add: 121,
+        other: 106,
+        load: 160,
+        straddling_load: 191,
+        store: 150,
+        straddling_store: 391,
+        load_surcharge_percent: 105,
+        store_surcharge_percent: 95,
+        arithmetic_surcharge_percent: 3,
+        separate_load_surcharge: 3,
+        other_surcharge: 23,
+        tile: 2797,
+        copy: 7133,
+        band: 3263,
+        copy_percent: 140,
+        width_surcharge_percent: 131,
+    },
+    ..AVX512
 };
 
 /// A Zen 4 takes two cycles for an operation on 512 bits, so its costs are those of narrow vectors.

@@ -5,31 +5,8 @@
 use super::band::{BLOCK_BYTES, Band, Grouping, Registers, Strip};
 use crate::arch::{LINE_BYTES, Scalar};
 use crate::kernel::product::Product;
+use crate::tuning::BandCosts;
 use crate::view::raw::RawMatrix;
-
-// Only the ratios of these costs matter. They were fitted on an
-// AMD Zen 5, to the times of every possible band for 4800 products, half of them in each type and a quarter with AVX2.
-const MULTIPLY_ADD: usize = 106;
-/// A multiply-add that waits for the one before it. This is less than its latency, as tiles and calls overlap.
-const DEPENDENT_MULTIPLY_ADD: usize = 400;
-/// A shuffle or an addition, which competes with the multiply-adds.
-const OTHER: usize = 125;
-const LOAD: usize = 80;
-const STRADDLING_LOAD: usize = 10;
-const STORE: usize = 240;
-const STRADDLING_STORE: usize = 260;
-/// What each instruction adds even if its units aren't the busiest.
-const LOAD_SURCHARGE_PERCENT: usize = 124;
-const STORE_SURCHARGE_PERCENT: usize = 23;
-const ARITHMETIC_SURCHARGE_PERCENT: usize = 7;
-const SEPARATE_LOAD_SURCHARGE: usize = 36;
-const OTHER_SURCHARGE: usize = 9;
-/// What it takes to start a tile, a copy and a band. A copy's stores must be done before its loads can be.
-const TILE: usize = 220;
-const COPY: usize = 4500;
-const BAND: usize = 140;
-/// The share of a copy's time that doesn't overlap with the tiles around it.
-const COPY_PERCENT: usize = 84;
 
 /// The instructions of a tile, or of the copy of a strip.
 #[derive(Clone, Copy, Default)]
@@ -55,15 +32,19 @@ impl Counts {
         self.unaligned_load_bytes += count * straddling_bytes(bytes);
     }
 
-    fn time(self) -> usize {
-        let loads = self.loads * LOAD + self.unaligned_load_bytes * STRADDLING_LOAD / LINE_BYTES;
-        let stores = self.stores * STORE + self.unaligned_store_bytes * STRADDLING_STORE / LINE_BYTES;
-        let arithmetic = self.multiply_adds * MULTIPLY_ADD + self.others * OTHER;
-        let busiest = arithmetic.max(loads).max(stores).max(self.chain * DEPENDENT_MULTIPLY_ADD);
-        let shares = loads * LOAD_SURCHARGE_PERCENT
-            + stores * STORE_SURCHARGE_PERCENT
-            + arithmetic * ARITHMETIC_SURCHARGE_PERCENT;
-        TILE + busiest + shares / 100 + self.load_instructions * SEPARATE_LOAD_SURCHARGE + self.others * OTHER_SURCHARGE
+    fn time(self, costs: &BandCosts) -> usize {
+        let loads = self.loads * costs.load + self.unaligned_load_bytes * costs.straddling_load / LINE_BYTES;
+        let stores = self.stores * costs.store + self.unaligned_store_bytes * costs.straddling_store / LINE_BYTES;
+        let arithmetic = self.multiply_adds * costs.multiply_add + self.others * costs.other;
+        let busiest = arithmetic.max(loads).max(stores).max(self.chain * costs.dependent_multiply_add);
+        let shares = loads * costs.load_surcharge_percent
+            + stores * costs.store_surcharge_percent
+            + arithmetic * costs.arithmetic_surcharge_percent;
+        costs.tile
+            + busiest
+            + shares / 100
+            + self.load_instructions * costs.separate_load_surcharge
+            + self.others * costs.other_surcharge
     }
 }
 
@@ -73,13 +54,14 @@ fn straddling_bytes(bytes: usize) -> usize {
 }
 
 /// The time that a band of the product takes.
-pub(super) fn estimate<T: Scalar>(band: Band, product: &Product<T>) -> usize {
+pub(super) fn estimate<T: Scalar>(costs: &BandCosts, band: Band, product: &Product<T>) -> usize {
     let of_strip = |strip: Strip| {
-        let tiles = strip.tiles().map(|rows| rows.count * tile(strip, rows.length, product).time());
-        let copy = if band.copies_b { copy(strip).time() * COPY_PERCENT / 100 + COPY } else { 0 };
+        let tiles = strip.tiles().map(|rows| rows.count * tile(strip, rows.length, product).time(costs));
+        let copy = if band.copies_b { copy(strip).time(costs) * costs.copy_percent / 100 + costs.copy } else { 0 };
         strip.cols.count * (copy + tiles.sum::<usize>())
     };
-    band.strips().map(of_strip).sum::<usize>() + BAND
+    let percent = 100 + costs.width_surcharge_percent * band.lanes * band.element_bytes / Registers::AVX512.bytes;
+    band.strips().map(of_strip).sum::<usize>() * percent / 100 + costs.band
 }
 
 fn copy(strip: Strip) -> Counts {

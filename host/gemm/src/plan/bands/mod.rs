@@ -13,6 +13,7 @@ use core::ops::Range;
 use crate::arch::Scalar;
 use crate::arch::isa::Isa;
 use crate::kernel::product::{Product, Shape};
+use crate::tuning::BandCosts;
 use crate::view::raw::RawMatrix;
 use band::{BLOCK_BYTES, Band, Grouping, Registers, Strip};
 
@@ -38,7 +39,7 @@ pub(crate) struct Bands {
 
 impl Bands {
     /// The cheapest bands for a product, if it is one that a kernel can be generated for.
-    pub(crate) fn cheapest<T: Scalar + Into<f64>>(isa: Isa, product: &Product<T>) -> Option<Self> {
+    pub(crate) fn cheapest<T: Scalar + Into<f64>>(isa: Isa, costs: &BandCosts, product: &Product<T>) -> Option<Self> {
         let registers = match isa {
             Isa::Avx512 => Registers::AVX512,
             Isa::Avx2 => Registers::AVX2,
@@ -55,7 +56,7 @@ impl Bands {
             let product = &product.transposed_if(is_transposed);
             let cols = product.c.cols;
             let cheapest = |cols| {
-                let with_cost = |band| (cost::estimate(band, product), band);
+                let with_cost = |band| (cost::estimate(costs, band, product), band);
                 choices(registers, product, cols).into_iter().map(with_cost).min_by_key(|&(cost, _)| cost)
             };
             let bands = |main, edge| Self { is_transposed, main, edge };
