@@ -8,7 +8,7 @@ use tilewright_core::memory::{Memory, Source, Target};
 use tilewright_core::schedule::{Halving, Order, Shape, Tiling};
 use tilewright_core::{Element, ShapeError};
 
-use super::wide_blocks::WideBlocks;
+use super::wide_blocks::{WIDE_LEAF, WIDE_TILING, WideBlocks};
 use crate::measure::error::Result;
 use crate::measure::native::Native;
 use crate::measure::number::Real;
@@ -78,7 +78,7 @@ impl Rung {
             (_, Self::Panel) => native.run::<false, _>(|| with_constant_tile(PANEL, Rows)),
             (_, Self::Register) => native.run_either::<false, _, _>(
                 || with_constant_tile(REGISTER, Block::<6, 8>),
-                || with_constant_tile(REGISTER, WideBlocks),
+                || Scheduled::new(WIDE_TILING, WideBlocks),
             ),
             (_, Self::ColPanel) => native.run::<false, _>(|| with_constant_tile(COL_PANEL, Block::<4, 4>)),
             _ => self.run_with_variable_tile::<false>(None, native),
@@ -102,12 +102,12 @@ impl Rung {
             }
             Self::Register => native.run_either::<SCALAR, _, _>(
                 || matmul::register::<6, 8, _>(variable(REGISTER)),
-                || Scheduled::new(variable(REGISTER), WideBlocks),
+                || Scheduled::new(variable(WIDE_TILING), WideBlocks),
             ),
             Self::ColPanel => native.run::<SCALAR, _>(|| matmul::register::<4, 4, _>(variable(COL_PANEL))),
             Self::Recursive => native.run_either::<SCALAR, _, _>(
                 || matmul::register::<4, 8, _>(Halving::new(LEAF)),
-                || Scheduled::new(Halving::new(LEAF), WideBlocks),
+                || Scheduled::new(Halving::new(WIDE_LEAF), WideBlocks),
             ),
             Self::Packed => native.operands.gemm(native.engine),
         }

@@ -9,7 +9,7 @@ use tilewright_gemm::internals::Array;
 use tilewright_gemm::{Engine, Isa};
 
 use super::ladder::{LEAF, REGISTER, Rung, TILED};
-use super::wide_blocks::WIDE_BLOCK;
+use super::wide_blocks::{WIDE_LEAF, WIDE_TILING, wide_block};
 use crate::measure::error::Result;
 use crate::measure::number::Precision;
 use crate::measure::results::PredictedTraffic;
@@ -54,9 +54,11 @@ impl Subject {
             Rung::Untiled => by_rows(usize::MAX),
             Rung::Tiled => by_rows(TILED.tile.cols),
             Rung::Panel => by_rows(PANEL.tile.cols),
-            Rung::Register => blocked(self.block_or(6, 8), REGISTER.tile.inner),
+            Rung::Register => blocked(self.block_or(6, 8), self.register_tiling().tile.inner),
             Rung::ColPanel => blocked(Size::new(4, 4), COL_PANEL.tile.inner),
-            Rung::Recursive => blocked(self.block_or(4, 8), self.halved_until(|part| longest(part) <= LEAF).inner),
+            Rung::Recursive => {
+                blocked(self.block_or(4, 8), self.halved_until(|part| longest(part) <= self.leaf()).inner)
+            }
             Rung::Packed => place_as_timed(self.job()?, self.pad, self.precision)?.packed.map_or(0.0, |trace| {
                 let (blocking, copies) = (trace.blocking, |buffer| f64::from(trace.length(buffer) > 0) * 2.0);
                 let packing =
@@ -69,20 +71,35 @@ impl Subject {
 
     /// The register block of `register` or `recursive`, which has this size except with AVX-512.
     fn block_or(self, rows: usize, cols: usize) -> Size {
-        if self.engine.isa() == Isa::Avx512 { WIDE_BLOCK } else { Size::new(rows, cols) }
+        if self.has_wide_blocks() { wide_block(self.precision.bytes() as usize) } else { Size::new(rows, cols) }
+    }
+
+    fn register_tiling(self) -> Tiling {
+        if self.has_wide_blocks() { WIDE_TILING } else { REGISTER }
+    }
+
+    fn leaf(self) -> usize {
+        if self.has_wide_blocks() { WIDE_LEAF } else { LEAF }
+    }
+
+    fn has_wide_blocks(self) -> bool {
+        self.engine.isa() == Isa::Avx512
     }
 
     fn job(self) -> Result<Job> {
         let tiles = |tiling: Tiling| Visit::Tiles(vec![tiling]);
-        let blocks = |visit, size| AnyBlock::new(size).map(|block| Product::Blocks(visit, block));
+        // The widest block is simulated as two halves. The second finds its rows of A in L1, so it adds hardly any misses.
+        let blocks = |visit, Size { rows, cols }| {
+            AnyBlock::new(Size::new(rows, cols.min(AnyBlock::MAX_SIDE))).map(|block| Product::Blocks(visit, block))
+        };
         let product = match self.rung {
             Rung::Ijk => Product::Ijk,
             Rung::Untiled => Product::Rows(Visit::Whole),
             Rung::Tiled => Product::Rows(tiles(TILED)),
             Rung::Panel => Product::Rows(tiles(PANEL)),
-            Rung::Register => blocks(tiles(REGISTER), self.block_or(6, 8))?,
+            Rung::Register => blocks(tiles(self.register_tiling()), self.block_or(6, 8))?,
             Rung::ColPanel => blocks(tiles(COL_PANEL), Size::new(4, 4))?,
-            Rung::Recursive => blocks(Visit::Halving(Halving::new(LEAF)), self.block_or(4, 8))?,
+            Rung::Recursive => blocks(Visit::Halving(Halving::new(self.leaf())), self.block_or(4, 8))?,
             Rung::Packed => return Ok(Job::Packed(self.shape, self.engine, None)),
         };
         Ok(Job::Matmul(self.shape, product))
@@ -104,13 +121,16 @@ impl Subject {
             Rung::Ijk | Rung::Untiled => vec![Rows(1)],
             Rung::Tiled => vec![Rows(TILED.tile.rows), Inner(TILED.tile.inner), Cols(TILED.tile.cols)],
             Rung::Panel => vec![Cols(PANEL.tile.cols), Inner(PANEL.tile.inner), Rows(FEW)],
-            Rung::Register => vec![Inner(REGISTER.tile.inner), Cols(REGISTER.tile.cols), Rows(3 * 6)],
+            Rung::Register => {
+                let tile = self.register_tiling().tile;
+                vec![Inner(tile.inner), Cols(tile.cols), Rows(3 * 6)]
+            }
             Rung::ColPanel => vec![Inner(COL_PANEL.tile.inner), Cols(FEW)],
             Rung::Packed => sampler.job.packed.map_or(Vec::new(), |trace| Loop::of_gemm(trace.blocking)),
             Rung::Recursive => {
                 // All subproblems of one size cost the same, once they are too large for the caches.
-                let part =
-                    self.halved_until(|part| longest(part) <= 2 * LEAF || !sampler.is_overflowed_by(halved(part)));
+                let part = self
+                    .halved_until(|part| longest(part) <= 2 * self.leaf() || !sampler.is_overflowed_by(halved(part)));
                 let one = sampler.traffic(part, &[])?;
                 return Ok(plus(
                     one.clone(),

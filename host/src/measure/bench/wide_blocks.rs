@@ -6,11 +6,18 @@
 use tilewright_core::kernel::matmul::{Block, Body, Rows};
 use tilewright_core::matrix::Size;
 use tilewright_core::memory::{Memory, Source, Target};
+use tilewright_core::schedule::{Order, Shape, Tiling};
 use tilewright_core::{Element, ShapeError};
 
-/// In `f64` this has 24 vectors of sums.
-pub const WIDE_BLOCK: Size = Size::new(6, 32);
-const HEIGHT: usize = WIDE_BLOCK.rows;
+/// Wide blocks get larger tiles, which have less edge for their area. Any processor with AVX-512 has room for one in its L2.
+pub const WIDE_TILING: Tiling = Tiling::new(Shape::new(usize::MAX, 256, 128), Order::Kji);
+pub const WIDE_LEAF: usize = 256;
+const HEIGHT: usize = 6;
+
+/// The block that has 24 vectors of sums.
+pub const fn wide_block(entry_bytes: usize) -> Size {
+    Size::new(HEIGHT, 256 / entry_bytes)
+}
 
 /// Covers a tile with wide blocks, and then with ever narrower ones. The last few rows are taken one at a time.
 pub struct WideBlocks;
@@ -35,8 +42,14 @@ impl Body for WideBlocks {
                 done = end;
             };
         }
-        blocks!(WIDE_BLOCK.cols);
+        if const { size_of::<T>() == size_of::<f32>() } {
+            blocks!(wide_block(size_of::<f32>()).cols);
+        }
+        blocks!(wide_block(size_of::<f64>()).cols);
+        blocks!(16);
         blocks!(8);
+        blocks!(4);
+        blocks!(2);
         blocks!(1);
         Rows.run(memory, a.sub_view(whole_rows..rows, 0..inner)?, b, c.sub_view_mut(whole_rows..rows, 0..done)?)
     }
