@@ -142,6 +142,25 @@ fn a_block_counts_its_instructions_and_makes_its_accesses_at_each_run() {
 }
 
 #[test]
+fn after_an_unrecorded_stretch_the_last_level_holds_a_program_that_fits_it() {
+    let misses = |resident_bytes, lines: u64| {
+        let levels = ["size=1K,ways=2,line=64", "size=64K,ways=8,line=64"].map(|level| level.parse().unwrap());
+        let (mut pipeline, mut symbols) = (Simulation::new(&levels).unwrap().pipeline().unwrap(), OneTable);
+        let load = pipeline.define_accessor(Reference::Load, 1, LocationId(0));
+        let mut stream = pipeline.stream(&mut symbols);
+        (0..10).for_each(|line| stream.access(load, 64 * line));
+        stream.event(Event::Unrecorded { resident_bytes }).unwrap();
+        (10..lines).for_each(|line| stream.access(load, 64 * line));
+        let levels = pipeline.finish(&mut symbols, catalogue()).unwrap().levels;
+        [levels[0].counts.misses, levels[1].counts.misses]
+    };
+    assert_eq!(misses(64 << 10, 1000), [1000, 10]);
+    assert_eq!(misses(65 << 10, 1000), [1000, 1000]);
+    // A full set is known, so the 76 lines that it has no room for do miss.
+    assert_eq!(misses(64 << 10, 1100), [1100, 86]);
+}
+
+#[test]
 fn a_malformed_stream_is_an_error() {
     let (mut pipeline, mut symbols, mut block) = (pipeline(), OneTable, Block::default());
     let accessor = pipeline.define_accessor(Reference::Load, 4, LocationId(7));

@@ -301,6 +301,10 @@ impl Stages {
                 self.skipped_hits += if self.counting() == Counting::On { hits } else { 0 };
                 self.advance_progress(hits);
             }
+            Event::Unrecorded { resident_bytes } => {
+                self.flush(batch, Part::First, symbols);
+                self.simulator.resume_after_pause(&self.machine, resident_bytes);
+            }
         }
         Ok(())
     }

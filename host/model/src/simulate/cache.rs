@@ -35,6 +35,8 @@ pub(super) struct Cache {
     /// The indexes of the caches whose misses reach this one.
     pub nearer: Vec<usize>,
     pub prefetch: Option<Box<Prefetch>>,
+    /// Whether a line that finds a free way counts as a hit, because accesses that weren't recorded would have put it there.
+    pub is_presumed_warm: bool,
     detail: Detail,
     pub counts: CacheCounts,
 }
@@ -80,6 +82,7 @@ impl Cache {
             is_above_exclusive: below.first().is_some_and(|level| level.inclusion == Inclusion::Exclusive),
             nearer: Vec::new(),
             prefetch: Prefetch::new(level.prefetcher, Directory::frames(config), line_shift),
+            is_presumed_warm: false,
             detail,
             counts: CacheCounts::default(),
         }
@@ -140,7 +143,12 @@ impl Cache {
         let must_fetch = self.is_above_inclusive && operation != Operation::WriteBack;
         let is_whole_line = u64::from(request.last_offset) == self.line_bytes() - 1;
         let coverage = if is_whole_line && !must_fetch { Coverage::WholeLine } else { Coverage::Part };
-        let found = self.directory.access(line, policies.intent(operation.kind()));
+        let found = match self.directory.access(line, policies.intent(operation.kind())) {
+            filled @ Found::Filled { victim: None, .. } if self.is_presumed_warm => {
+                self.find(line).map_or(filled, Found::Hit)
+            }
+            found => found,
+        };
         let outcome = policies.outcome(found, operation.kind(), line, coverage);
 
         self.log(request, outcome.lookup, queue);

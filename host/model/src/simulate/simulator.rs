@@ -174,6 +174,15 @@ impl Simulator {
         self.noted_since_forgetting += self.outcomes.noted.len();
     }
 
+    /// Takes note that a program with this many bytes in memory has run unrecorded. A last level with room for all of them would
+    /// hold them now. The nearer levels need no such help, because the recorded accesses soon fill them.
+    pub fn resume_after_pause(&mut self, machine: &Machine, resident_bytes: u64) {
+        let last = machine.levels.len() - 1;
+        if last > 0 && (machine.cores == 1 || machine.is_shared(last)) {
+            self.caches[self.data_caches - 1].is_presumed_warm = resident_bytes <= machine.levels[last].config.size();
+        }
+    }
+
     /// Adds what has been counted since the last call to `totals`.
     pub fn move_counts_to(&mut self, totals: &mut Totals) {
         let cores_used = self.coherence.cores_used;

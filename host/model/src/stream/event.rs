@@ -38,6 +38,12 @@ pub enum Event {
     Counting(Counting),
     /// The source has left out this many accesses, which it knows to hit in the first level and to change nothing.
     SkippedHits(u64),
+    /// The source has left out a long stretch of the run, as between the bursts of a sample. If the last level has room for all
+    /// the program's memory, a line that it hasn't seen is from now on taken to have been there.
+    Unrecorded {
+        /// How much memory the program now has.
+        resident_bytes: u64,
+    },
 }
 
 /// The events that divide a run into calls and threads. They change nothing in the caches.

@@ -61,3 +61,11 @@ impl Sampler {
         self.counted.max(1) as f64 / (recorded + self.skipped).max(1) as f64
     }
 }
+
+/// The memory that these processes have between them, unless they have all ended.
+pub fn resident_bytes(pids: impl Iterator<Item = u32>) -> Option<u64> {
+    const PAGE_BYTES: u64 = 4096;
+    let pages =
+        |pid| std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?.split(' ').nth(1)?.parse::<u64>().ok();
+    Some(pids.filter_map(pages).sum::<u64>() * PAGE_BYTES).filter(|&bytes| bytes > 0)
+}

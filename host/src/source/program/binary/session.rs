@@ -16,8 +16,8 @@ use crate::source::program::launch::{Launch, Output};
 use crate::source::program::run::{self, RANDOM_ADDRESSES, Run, Sample, Settings, Stopper, send_signal};
 use crate::system::progress;
 
-/// With fewer bursts than this, a line's share can easily be off by more than five points.
-const ENOUGH_BURSTS: u64 = 25;
+/// Fewer bursts than this can miss a brief phase that has much of the stall, such as a garbage collector's.
+const ENOUGH_BURSTS: u64 = 200;
 /// A report names this many things that weren't recorded.
 const MOST_GAPS: usize = 8;
 const WAIT_FOR_CARGO: Duration = Duration::from_millis(5);

@@ -13,7 +13,7 @@ use tilewright_recorder::{self as recorder, BlockNumber, Frame, ProcessId, Purpo
 use super::allocations::{Effect, HeapBlock, OpenCall};
 use super::code::{self, Code, Definer, Entry, Extras, Return};
 use super::memory::Memory;
-use super::sampling::Sampler;
+use super::sampling::{Sampler, resident_bytes};
 use crate::source::program::processes::AddressSpace;
 use crate::source::program::toolchain;
 
@@ -333,6 +333,11 @@ impl Writer {
         (self.thread.purpose, self.thread.allocating) = (Purpose::WatchedCall, None);
         self.follow_sampler();
         self.send(Event::Counting(Counting::Off));
+        if matches!(purpose, Purpose::Sample { number: 1.. })
+            && let Some(resident_bytes) = resident_bytes(self.processes.values().map(|process| process.pid))
+        {
+            self.send(Event::Unrecorded { resident_bytes });
+        }
         self.send(Event::Flow(Flow::LeaveAllCalls));
         for frame in stack {
             let definer = &mut Definer { pipeline: &mut self.pipeline, memory: &mut self.memory, space: self.space };
