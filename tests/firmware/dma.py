@@ -118,7 +118,9 @@ class OtherChips(Drivers):
     def test_stm32f4(self):
         self.use("dma_stm32f4.c", "stm32f4", "m4", OTHER.format(0x08000000, 0x20000000))
         self.assert_sends_in_time("send_by_stream")
-        self.assert_caught([("copy_from_ccm", "unreachable", "(other memory in CCM)"), ("read_early", "race", "target")])
+        self.assert_caught(
+            [("copy_from_ccm", "unreachable", "(other memory in CCM)"), ("read_early", "race", "target")]
+        )
 
     def test_stm32g4(self):
         self.use("dma_stm32f4.c", "stm32g4", "m4", OTHER.format(0x08000000, 0x20000000).replace("128K", "96K"))
