@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use wide::u16x8;
+
 use super::page_table::{GRANULE, GRANULES_PER_PAGE, PAGE, PageTable, granule};
-use crate::stream::{Contents, DataId, Owner, Symbols};
+use crate::stream::{ADDRESS_BITS, Contents, DataId, Owner, Symbols};
 
 /// Blocks below this size are kept in a shadow of the heap, and larger ones by their ranges.
 const LARGE_BLOCK: u64 = 4096;
@@ -16,7 +18,60 @@ const RECENT_OWNERS: usize = 1024;
 const OWNER_SPAN: u64 = 512;
 
 /// The data of each granule of a line. It is [`DataId::SEVERAL`] where small variables share a granule.
-pub(crate) type LineOwners = [DataId; GRANULES_PER_LINE];
+///
+/// It is one word with a tag's 16 bits for each granule, which spares a miss the work of packing and unpacking an array.
+#[derive(Clone, Copy)]
+pub(crate) struct LineOwners(u64);
+
+impl LineOwners {
+    /// The lowest bit of each granule's tag.
+    const LOWEST: u64 = 0x0001_0001_0001_0001;
+
+    #[inline(always)]
+    pub fn all(data: DataId) -> Self {
+        Self((data.tag() >> ADDRESS_BITS) * Self::LOWEST)
+    }
+
+    /// Those of the line at an address. A granule without an owner has a tag of zero.
+    #[inline(always)]
+    fn in_page(page: &Granules, address: u64) -> Self {
+        Self::new(page.as_chunks().0[(address % PAGE / LINE) as usize])
+    }
+
+    #[inline(always)]
+    fn new(owners: [Option<DataId>; GRANULES_PER_LINE]) -> Self {
+        Self(owners.into_iter().fold(0, |word, data| word >> u16::BITS | data.map_or(0, DataId::tag)))
+    }
+
+    /// All 16 bits of each granule that has no owner.
+    #[inline(always)]
+    fn gaps(self) -> u64 {
+        let tags: u16x8 = bytemuck::must_cast([self.0, 0]);
+        bytemuck::must_cast::<_, [u64; 2]>(tags.simd_eq(u16x8::ZERO))[0]
+    }
+
+    #[inline(always)]
+    fn or(self, beneath: Self) -> Self {
+        Self(self.0 | beneath.0 & self.gaps())
+    }
+
+    #[inline(always)]
+    fn get(self, address: u64) -> Option<DataId> {
+        DataId::from_tag((self.0 >> (address % LINE / GRANULE * u64::from(u16::BITS))) as u16)
+    }
+
+    /// The owner of the granule that holds an address.
+    #[inline(always)]
+    pub fn at(self, address: u64) -> DataId {
+        self.get(address).unwrap_or(DataId::SEVERAL)
+    }
+
+    /// The [tag](DataId::tag) of each granule's owner.
+    #[inline(always)]
+    pub fn tags(self) -> [u64; GRANULES_PER_LINE] {
+        std::array::from_fn(|granule| self.0 >> (granule as u32 * u16::BITS) << ADDRESS_BITS)
+    }
+}
 
 type Granules = [Option<DataId>; GRANULES_PER_PAGE];
 
@@ -216,20 +271,19 @@ impl AddressMap {
     /// The owners of the line that holds an address.
     #[inline(always)]
     pub fn line_at(&mut self, address: u64, symbols: &mut dyn Symbols) -> OwnedLine {
-        let of_line = |page: &Granules| page.as_chunks::<GRANULES_PER_LINE>().0[(address % PAGE / LINE) as usize];
+        let of_line = |page: &Granules| LineOwners::in_page(page, address);
         let mut line = match self.known_pages.get(address) {
-            Some(&mut KnownPage::Whole(holder)) => OwnedLine { owners: [holder.data; _], holder: Some(holder) },
-            page => match page.and_then(|page| page.granules()).map(of_line) {
-                Some([Some(first), Some(second), Some(third), Some(fourth)]) => {
-                    OwnedLine { owners: [first, second, third, fourth], holder: None }
-                }
-                _ => OwnedLine { owners: self.learn_line(address, symbols), holder: None },
-            },
+            Some(&mut KnownPage::Whole(holder)) => {
+                OwnedLine { owners: LineOwners::all(holder.data), holder: Some(holder) }
+            }
+            page => {
+                let known = page.and_then(|page| page.granules()).map(of_line).filter(|owners| owners.gaps() == 0);
+                OwnedLine { owners: known.unwrap_or_else(|| self.learn_line(address, symbols)), holder: None }
+            }
         };
         if let Some(small) = self.small_blocks.get(address).map(|page| of_line(page)) {
-            line.owners = std::array::from_fn(|index| small[index].unwrap_or(line.owners[index]));
-            let own = small[(address % LINE / GRANULE) as usize];
-            line.holder = own.map(Holder::outside_arrays).or(line.holder);
+            line.owners = small.or(line.owners);
+            line.holder = small.get(address).map(Holder::outside_arrays).or(line.holder);
         }
         line
     }
@@ -237,19 +291,19 @@ impl AddressMap {
     #[cold]
     #[inline(never)]
     fn learn_line(&mut self, address: u64, symbols: &mut dyn Symbols) -> LineOwners {
-        std::array::from_fn(|index| {
+        LineOwners::new(std::array::from_fn(|index| {
             let address = address / LINE * LINE + index as u64 * GRANULE;
             loop {
                 match self.known_pages.get(address) {
-                    Some(KnownPage::Whole(holder)) => return holder.data,
+                    Some(KnownPage::Whole(holder)) => return Some(holder.data),
                     Some(KnownPage::Divided(known)) => match known[granule(address)] {
-                        Some(data) => return data,
+                        Some(data) => return Some(data),
                         None => self.learn_granule(address, symbols),
                     },
                     None => self.learn_granule(address, symbols),
                 }
             }
-        })
+        }))
     }
 
     /// Finds the owner of the granule that starts at an address, and notes it for all that it owns in that page.

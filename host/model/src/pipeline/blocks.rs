@@ -81,11 +81,17 @@ impl DefinedBlock {
 
 /// Consecutive accesses through one pointer that could all lie in one line, such as a function's pushes. They are
 /// checked together, and are all counted for the data at the lowest of their addresses.
+#[repr(align(32))]
 pub(super) struct Step {
     /// The displacement of the highest address, plus the tag of the data that the filter must have for the lowest.
     tagged_last: u64,
-    /// The low bits of the displacement of the lowest address.
-    first: u32,
+    /// A copy of its first access, which is the one that misses if the step lies within a line.
+    pub first_accessor: Accessor,
+    pub first_offset: u8,
+    /// The distance from its lowest address to its highest.
+    last_offset: u16,
+    /// The data whose tag it has.
+    pub expected: DataId,
     /// Its position among all steps.
     number: u32,
     index: u8,
@@ -130,7 +136,7 @@ impl Step {
     /// The low bits of its lowest address, which are enough to find a slot of the filter.
     #[inline(always)]
     pub fn low_bits(&self, base: u64) -> u64 {
-        self.first.wrapping_add(base as u32).into()
+        (self.tagged_last.wrapping_sub(self.last_offset()).wrapping_add(base) as u32).into()
     }
 
     /// Takes the key for its lowest address. Its highest address matches that only if both are in one line.
@@ -168,10 +174,9 @@ impl Step {
         self.alignment_mask != LONG
     }
 
-    /// The distance from its lowest address to its highest.
     #[inline(always)]
     pub fn last_offset(&self) -> u64 {
-        (self.tagged_last as u32).wrapping_sub(self.first).into()
+        self.last_offset.into()
     }
 
     /// Whether it is sure that none of its accesses straddles two lines.
@@ -181,8 +186,8 @@ impl Step {
     }
 
     #[inline(always)]
-    pub fn expect(&mut self, detail: &mut StepDetail, data: DataId) {
-        let earlier = std::mem::replace(&mut detail.expected, data);
+    pub fn expect(&mut self, data: DataId) {
+        let earlier = std::mem::replace(&mut self.expected, data);
         self.tagged_last = self.tagged_last.wrapping_sub(earlier.tag()).wrapping_add(data.tag());
     }
 }
@@ -214,11 +219,6 @@ pub(super) struct BlockDetail {
 
 pub(super) struct StepDetail {
     pub accesses: Range<u32>,
-    /// A copy of the first of those, which is the one that misses if the step lies within a line.
-    pub first_accessor: Accessor,
-    pub first_offset: u8,
-    /// The data whose tag the step has.
-    pub expected: DataId,
     /// The data that it is counted for, and the counted runs that its block had when it came to that data.
     data: Option<DataId>,
     runs_before: u64,
@@ -416,9 +416,13 @@ impl Blocks {
             let bytes = access.accessor.bytes();
             (bytes.is_power_of_two() && access.offset.is_multiple_of(bytes)).then_some(mask | (bytes - 1) as u8)
         });
+        let BlockAccess { accessor: first_accessor, offset } = details.accesses[first_access as usize];
         let step = Step {
             tagged_last: DataId::UNKNOWN.tag().wrapping_add_signed(span.end - 1),
-            first: span.start as u32,
+            first_accessor,
+            first_offset: offset as u8,
+            last_offset: (bytes - 1) as u16,
+            expected: DataId::UNKNOWN,
             number: details.steps.len() as u32,
             index: index as u8,
             value_mask: if index == NO_VALUE { 0 } else { -1 },
@@ -427,17 +431,7 @@ impl Blocks {
             is_one_access: length == 1,
         };
         let accesses = first_access..details.accesses.len() as u32;
-        let BlockAccess { accessor: first_accessor, offset } = details.accesses[first_access as usize];
-        details.steps.push(StepDetail {
-            accesses,
-            first_accessor,
-            first_offset: offset as u8,
-            expected: DataId::UNKNOWN,
-            data: None,
-            runs_before: 0,
-            previous: None,
-            previous_runs: 0,
-        });
+        details.steps.push(StepDetail { accesses, data: None, runs_before: 0, previous: None, previous_runs: 0 });
         *rest = &rest[length..];
         step
     }

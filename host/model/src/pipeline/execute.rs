@@ -4,11 +4,11 @@
 //! once, which keeps the filter up to date. A microcontroller's blocks run in [`mapped`](super::mapped). On any other
 //! machine, every access goes into the batch.
 
-use super::blocks::{BlockAccess, DefinedBlock, Details, Ending, FetchedLine, Runnable, Step, StepDetail, to_usize};
+use super::blocks::{BlockAccess, DefinedBlock, Details, Ending, FetchedLine, Runnable, Step, to_usize};
 use super::filter::Filter;
 use super::stages::Stages;
 use super::witness::Witness;
-use crate::attribute::{Attribution, Departure, GRANULE, Holder, LINE, Landing, Scope, Work};
+use crate::attribute::{Attribution, Departure, Holder, LINE, Landing, Scope, Work};
 use crate::simulate::{FirstLevel, Frame, Operation, Request, Served};
 use crate::stream::{Accessor, Batch, BlockId, Counting, DataId, OWN_ADDRESS, Part, Reference, Symbols, Values};
 use crate::study::Error;
@@ -235,7 +235,8 @@ impl Executor<'_> {
         filter.release(level, served.frame);
         filter.times.use_frame(served.frame);
         if let Some(stride) = served.ahead
-            && let Some(frame) = self.stages.simulator.prefetch_at_once(level, request, stride, &filter.times)
+            && let Some(frame) =
+                self.stages.simulator.prefetch_at_once(level, request.address, request.origin, stride, &filter.times)
         {
             filter.release(level, frame);
             filter.times.use_frame(frame);
@@ -294,14 +295,13 @@ impl Executor<'_> {
     /// Only the first access of such a step can miss.
     #[inline(always)]
     fn run_within_line(&mut self, filter: &mut Filter, runs: u64, step: &mut Step, address: u64) {
-        let StepDetail { first_accessor, first_offset, expected, .. } = self.details.steps[step.number()];
         let owner = if filter.data_slot(address).data(address, false).is_some() {
             self.finish_within_line(filter, step, address, 0)
         } else {
-            let owner = self.serve_access(filter, first_accessor, address + u64::from(first_offset));
+            let owner = self.serve_access(filter, step.first_accessor, address + u64::from(step.first_offset));
             if step.is_one_access() { Some(owner) } else { self.finish_within_line(filter, step, address, 1) }
         };
-        if owner != Some(expected) {
+        if owner != Some(step.expected) {
             self.change_data(runs, step, address, owner);
         }
     }
@@ -322,7 +322,7 @@ impl Executor<'_> {
     #[inline(never)]
     fn run_across_lines(&mut self, filter: &mut Filter, runs: u64, step: &mut Step, address: u64) {
         let owner = self.run_accesses(filter, step, address, 0);
-        if owner != Some(self.details.steps[step.number()].expected) {
+        if owner != Some(step.expected) {
             self.change_data(runs, step, address, owner);
         }
     }
@@ -345,7 +345,7 @@ impl Executor<'_> {
         self.details.count_step_for(step.number(), data, runs);
         // In a granule that variables share, only a fixed address is sure to stay with the same one.
         let is_sure = step.fits_in_line() && (owner != Some(DataId::SEVERAL) || step.has_fixed_address());
-        step.expect(&mut self.details.steps[step.number()], owner.filter(|_| is_sure).unwrap_or(DataId::UNKNOWN));
+        step.expect(owner.filter(|_| is_sure).unwrap_or(DataId::UNKNOWN));
     }
 
     /// Makes the accesses of a step, but for those that are `done`. Returns the owner of the granule at its address, if that
@@ -391,13 +391,12 @@ impl Executor<'_> {
         if self.stages.simulator.translates() {
             let known = self.stages.simulator.find_page(address);
             (page, is_new_page) = (known.unwrap_or_else(|| self.add_page(filter, address, position)), known.is_none());
-            filter.times.use_frame(page);
         }
         let operation = if accessor.reference == Reference::Store { Operation::Store } else { Operation::Load };
         let request = Request { address, last_offset: accessor.last_offset, origin: position as u16, operation };
         let Served { mut frame, is_writable, has_outcome, .. } = self.serve(filter, FirstLevel::Data, request);
         let line = self.stages.line_at(address, self.symbols);
-        let owner = line.owners[(address % LINE / GRANULE) as usize];
+        let owner = line.owners.at(address);
         if has_outcome || is_new_page || self.witness.is_some() {
             // Only the study of causes asks where an array starts.
             let is_owner_enough = self.witness.is_none() && owner != DataId::SEVERAL;
@@ -409,7 +408,10 @@ impl Executor<'_> {
             }
         }
         if frame != 0 {
+            // The line will pass its time on to its page.
             filter.add_data(own_address, frame, page, is_writable, line.owners);
+        } else {
+            filter.times.use_frame(page);
         }
         owner
     }
@@ -435,8 +437,8 @@ impl Executor<'_> {
         let Some(witness) = &mut self.witness else { return frame };
         self.stages.simulator.note(self.batch.length() - 1);
         witness.see(frame, attribution, accessor, address, filter.times.now);
-        let is_watched = self.stages.simulator.is_sampled(address) && !witness.has_seen_enough(frame);
-        if witness.take_report_due() {
+        let is_watched = witness.wants_more_of(frame) && self.stages.simulator.is_sampled(address);
+        if witness.take_report_due() && self.stages.needs_hits() {
             self.report_hits(filter);
         }
         if is_watched { 0 } else { frame }
@@ -472,13 +474,14 @@ impl Executor<'_> {
     pub fn access_parts(&mut self, filter: &mut Filter, accessor: Accessor, address: u64, bytes: u32, counted: Part) {
         for (address, accessor, part) in self.batch.parts(accessor, address, bytes) {
             let own_address = address & OWN_ADDRESS;
+            let owner = self.access(filter, accessor, own_address);
             if part == Part::Continuation || counted == Part::First {
                 let address = own_address + self.address_space;
-                let attribution = self.stages.attribution(accessor, address, None, self.symbols);
+                let holder = (owner != DataId::SEVERAL).then(|| Holder::outside_arrays(owner));
+                let attribution = self.stages.attribution(accessor, address, holder, self.symbols);
                 self.stages.count_access(attribution);
                 self.stages.count_in_machine(address, part);
             }
-            self.access(filter, accessor, own_address);
         }
     }
 

@@ -183,7 +183,7 @@ impl Filter {
     #[inline(always)]
     pub fn add_data(&mut self, address: u64, frame: Frame, page: Frame, is_writable: bool, owners: LineOwners) {
         let line = (address / LINE * LINE) ^ if is_writable { 0 } else { READ_ONLY };
-        *self.data_entry(address) = owners.map(|data| Slot { key: data.tag() | line, frame });
+        *self.data_entry(address) = owners.tags().map(|tag| Slot { key: tag | line, frame });
         self.add_tenant(frame, address, page);
         if page != 0 {
             self.lines_of_page[usize::from(page)] += 1;
@@ -201,8 +201,8 @@ impl Filter {
     pub fn change_owners(&mut self, address: u64, owners: impl FnOnce() -> LineOwners) {
         let address = address.wrapping_sub(self.address_space);
         if address <= OWN_ADDRESS && self.data_slot(address).data(address, false).is_some() {
-            for (slot, data) in self.data_entry(address).iter_mut().zip(owners()) {
-                slot.key = slot.key & OWN_ADDRESS | data.tag();
+            for (slot, tag) in self.data_entry(address).iter_mut().zip(owners().tags()) {
+                slot.key = slot.key & OWN_ADDRESS | tag;
             }
         }
     }

@@ -9,8 +9,8 @@ use super::results::{Analysis, Site};
 use super::scale::scale;
 use super::sums::Sums;
 use crate::attribute::{
-    Attribution, CallStacks, ContextCounts, ContextId, Costs, Holder, OwnedLine, Regions, SiteCounts, Sites, Timeline,
-    Work,
+    Attribution, CallStacks, ContextCounts, ContextId, Costs, Holder, LineOwners, OwnedLine, Regions, SiteCounts,
+    Sites, Timeline, Work,
 };
 use crate::free_memory;
 use crate::machine::{self, Machine};
@@ -207,6 +207,7 @@ impl Stages {
             Summing { sums, regions, sites, costs, lookups, calls, contexts }.add(outcomes, *counting);
             if let Some(sites) = sites {
                 if let Some(evidence) = &mut self.evidence {
+                    evidence.follows_used_bytes = !self.excerpts.are_taken();
                     evidence.add(batch, sites, outcomes, costs, *counting);
                 }
                 self.advance_timeline();
@@ -463,7 +464,7 @@ impl Stages {
     pub fn line_at(&mut self, address: u64, symbols: &mut dyn Symbols) -> OwnedLine {
         match &mut self.sites {
             Some(sites) => sites.map.line_at(address, symbols),
-            None => OwnedLine { owners: [DataId::SEVERAL; _], holder: None },
+            None => OwnedLine { owners: LineOwners::all(DataId::SEVERAL), holder: None },
         }
     }
 
@@ -533,6 +534,11 @@ impl Stages {
         self.flush(batch, Part::First, symbols);
         let attribution = self.attribution(accessor, address, None, symbols);
         self.sites.iter_mut().for_each(|sites| sites.attributions[0] = attribution);
+    }
+
+    /// Whether the study of causes now wants to be told of the lines that have been hit.
+    pub fn needs_hits(&self) -> bool {
+        self.evidence.as_ref().is_some_and(EvidenceCollector::is_window_open)
     }
 
     pub fn studies_causes(&self) -> bool {

@@ -57,16 +57,17 @@ impl Witness {
     #[inline(always)]
     pub fn see(&mut self, frame: Frame, attribution: Attribution, accessor: Accessor, address: u64, time: u64) {
         self.notes += 1;
+        let counts_uses = self.watched_uses > 0;
         let seen = self.last_seen(frame);
-        let uses = if (seen.address ^ address) < LINE { seen.uses.saturating_add(1) } else { 1 };
+        let uses = if counts_uses && (seen.address ^ address) < LINE { seen.uses.saturating_add(1) } else { 1 };
         *seen = SeenAccess { attribution, accessor, address, uses };
         self.times[usize::from(frame) % MOST_FRAMES] = time;
     }
 
-    /// Whether enough uses of a frame's line have been seen, if it is sampled.
+    /// Whether more uses of a frame's line must be seen, if it is sampled.
     #[inline(always)]
-    pub fn has_seen_enough(&mut self, frame: Frame) -> bool {
-        self.last_seen(frame).uses >= self.watched_uses
+    pub fn wants_more_of(&mut self, frame: Frame) -> bool {
+        self.watched_uses > 0 && self.last_seen(frame).uses < self.watched_uses
     }
 
     /// Whether it is time to report the lines that have been hit.

@@ -144,7 +144,15 @@ impl Simulator {
         {
             return served;
         }
-        self.serve_by_general_rules(level, request, times)
+        // The request is taken apart, so that the usual case needn't keep it in memory.
+        self.serve_by_general_rules(
+            level,
+            request.address,
+            request.last_offset,
+            request.origin,
+            request.operation,
+            times,
+        )
     }
 
     /// Makes a store that hits in a frame of the data cache, whose line has been used since it came. Returns false, and
@@ -157,7 +165,16 @@ impl Simulator {
 
     #[cold]
     #[inline(never)]
-    fn serve_by_general_rules(&mut self, level: FirstLevel, request: Request, times: &UseTimes) -> Served {
+    fn serve_by_general_rules(
+        &mut self,
+        level: FirstLevel,
+        address: u64,
+        last_offset: u16,
+        origin: u16,
+        operation: Operation,
+        times: &UseTimes,
+    ) -> Served {
+        let request = Request { address, last_offset, origin, operation };
         let (id, line) = (self.first_cache(level), request.address >> COMMON_LINE_SHIFT);
         self.caches[id].directory.choose_victim(line, |set, ways| times.oldest_way(level, set, ways));
         self.enter_lockstep_if_contested(request);
@@ -175,23 +192,24 @@ impl Simulator {
         }
     }
 
-    /// Makes the prefetch that a request has called for, and returns the frame that it has filled, if any.
+    /// Makes the prefetch that a request at an address has called for, and returns the frame that it has filled, if any.
     #[inline(never)]
     pub fn prefetch_at_once(
         &mut self,
         level: FirstLevel,
-        after: Request,
+        address: u64,
+        origin: u16,
         stride: Stride,
         times: &UseTimes,
     ) -> Option<Frame> {
-        let (id, line) = (self.first_cache(level), after.address >> COMMON_LINE_SHIFT);
+        let (id, line) = (self.first_cache(level), address >> COMMON_LINE_SHIFT);
         let target = self.caches[id].line_to_prefetch(line, stride)?;
-        let request = self.caches[id].whole_line(Operation::Prefetch, target, after.origin);
+        let request = self.caches[id].whole_line(Operation::Prefetch, target, origin);
         let (holders, queue) = (self.coherence.holders.as_mut(), &mut self.outcomes.queues[0]);
         let cache = self.caches[id].as_usual()?;
         cache.prefetch_by_time(level, request, stride, times, holders, queue).or_else(|| {
             self.caches[id].directory.choose_victim(target, |set, ways| times.oldest_way(level, set, ways));
-            self.prefetch(id, line, stride, after.origin);
+            self.prefetch(id, line, stride, origin);
             self.resume_batching();
             self.caches[id].find(target).map(|resident| level as Frame + resident.frame as Frame)
         })
@@ -205,7 +223,7 @@ impl Simulator {
 
     /// The frame of an address's page, if the first TLB has it. The caller counts the lookup, and records the use.
     #[inline(always)]
-    pub fn find_page(&self, address: u64) -> Option<Frame> {
+    pub fn find_page(&mut self, address: u64) -> Option<Frame> {
         self.tlbs.find(self.core, address).map(|frame| FirstLevel::Tlb as Frame + frame as Frame)
     }
 

@@ -8,7 +8,6 @@ use std::ops::RangeInclusive;
 use self_cell::{MutBorrow, self_cell};
 use tilewright_core::cache::internals::{Found, Intent, Rings};
 use tilewright_core::cache::{CacheConfig, Maintenance, Replacement, Resident, Slot};
-use tilewright_gemm::internals::prefetch_to_l1;
 use wide::i8x32;
 
 use super::lanes::Lanes;
@@ -254,18 +253,6 @@ impl Directory {
             None => self.sets[set].residents(set, self.associativity).for_each(each),
             Some(index) => index.borrow_dependent().residents_of_set(set as u32).for_each(each),
         }
-    }
-
-    /// Whether the sets are too many for the host's L2 to hold.
-    pub(super) fn outgrows_host_cache(&self) -> bool {
-        size_of_val(&self.sets[..]) > 256 << 10
-    }
-
-    /// Asks the host to fetch the set of a line that will soon be looked up.
-    #[inline(always)]
-    pub(super) fn prefetch_set(&self, line: u64) {
-        let set = self.sets.as_ptr().wrapping_add(self.set_of(line)).cast::<u8>();
-        [0, 64, 128].into_iter().for_each(|offset| prefetch_to_l1(set.wrapping_add(offset)));
     }
 }
 

@@ -236,9 +236,6 @@ impl Simulator {
 /// Serves all that the level above has queued.
 #[inline(never)]
 fn run_queue(cache: &mut Cache, waiting: &[Transfer], queue: &mut Queue, memory_map: &MemoryMap) {
-    if cache.directory.outgrows_host_cache() {
-        waiting.iter().for_each(|transfer| cache.directory.prefetch_set(cache.line_of(transfer.address)));
-    }
     let mut start = 0;
     while start < waiting.len() {
         let interruption = match cache.as_usual() {

@@ -13,6 +13,7 @@ use crate::stream::{Access, Batch, Reference};
 
 /// No page has this number, because a page has at least 64 bytes.
 const NO_PAGE: u64 = u64::MAX;
+const FOUND_PAGES: usize = 4096;
 
 pub(super) struct Tlbs {
     levels: Vec<Tlb>,
@@ -32,6 +33,27 @@ struct CoreTlbs {
     /// The page that was translated last in each set of the first level. Translating it again changes nothing.
     recent_pages: [u64; 256],
     directories: Vec<Directory>,
+    /// Pages that [`Tlbs::find`] has found in the first level, by their low bits. Neighbouring pages share the host's lines here.
+    found: Box<[FoundPage; FOUND_PAGES]>,
+}
+
+#[derive(Clone, Copy)]
+struct FoundPage {
+    page: u64,
+    frame: u32,
+}
+
+impl FoundPage {
+    const NONE: Self = Self { page: NO_PAGE, frame: 0 };
+}
+
+impl CoreTlbs {
+    #[inline(never)]
+    fn search(&mut self, page: u64) -> Option<u32> {
+        let frame = self.directories.first()?.find(page)?.frame;
+        self.found[page as usize % FOUND_PAGES] = FoundPage { page, frame };
+        Some(frame)
+    }
 }
 
 impl Tlbs {
@@ -50,7 +72,11 @@ impl Tlbs {
     fn add_cores_up_to(&mut self, core: usize) {
         while self.cores.len() <= core {
             let directories = self.levels.iter().map(|tlb| Directory::new(tlb.geometry())).collect();
-            self.cores.push(CoreTlbs { recent_pages: [NO_PAGE; 256], directories });
+            self.cores.push(CoreTlbs {
+                recent_pages: [NO_PAGE; 256],
+                directories,
+                found: Box::new([FoundPage::NONE; _]),
+            });
         }
     }
 
@@ -69,13 +95,15 @@ impl Tlbs {
 
     pub fn forget_recent_pages(&mut self, core: usize) {
         self.cores[core].recent_pages.fill(NO_PAGE);
+        self.cores[core].found.fill(FoundPage::NONE);
     }
 
     /// The frame of an address's page in the first level.
     #[inline(always)]
-    pub fn find(&self, core: usize, address: u64) -> Option<u32> {
-        let page = address >> self.levels.first()?.page_shift();
-        self.cores.get(core)?.directories.first()?.find(page).map(|resident| resident.frame)
+    pub fn find(&mut self, core: usize, address: u64) -> Option<u32> {
+        let (page, tlbs) = (address >> self.levels.first()?.page_shift(), self.cores.get_mut(core)?);
+        let found = tlbs.found[page as usize % FOUND_PAGES];
+        if found.page == page { Some(found.frame) } else { tlbs.search(page) }
     }
 
     /// Does [`Directory::choose_victim`] for an address's page in the first level.
@@ -85,7 +113,10 @@ impl Tlbs {
 
     /// Translates an access that lies within one page. The caller counts the lookup in the first level.
     pub fn translate_one(&mut self, core: usize, address: u64, origin: u16, misses: &mut Vec<TlbMiss>) {
-        look_up(&mut self.cores[core].directories, &self.levels, &mut self.counts, address, origin, misses);
+        let CoreTlbs { directories, found, .. } = &mut self.cores[core];
+        if let Some(evicted) = look_up(directories, &self.levels, &mut self.counts, address, origin, misses) {
+            found[evicted as usize % FOUND_PAGES] = FoundPage::NONE;
+        }
     }
 
     pub fn translate(&mut self, batch: &Batch, misses: &mut Vec<TlbMiss>) {
@@ -116,7 +147,7 @@ impl Tlbs {
         positions: Range<usize>,
         misses: &mut Vec<TlbMiss>,
     ) -> usize {
-        let CoreTlbs { recent_pages, directories } = &mut self.cores[core];
+        let CoreTlbs { recent_pages, directories, .. } = &mut self.cores[core];
         let (page_shift, index_mask, mut lookups) = (self.levels[0].page_shift(), self.index_mask, 0);
         for (position, access) in (positions.start..).zip(&accesses[positions]) {
             if !TRANSLATES_FETCHES && access.reference() == Reference::Fetch {
@@ -142,7 +173,8 @@ impl Tlbs {
     }
 }
 
-/// Asks each level in turn until one has the page. The caller counts the lookup in the first level.
+/// Asks each level in turn until one has the page, and returns the page that the first level has evicted, if any.
+/// The caller counts the lookup in the first level.
 #[inline(never)]
 fn look_up(
     directories: &mut [Directory],
@@ -151,13 +183,17 @@ fn look_up(
     address: u64,
     origin: u16,
     misses: &mut Vec<TlbMiss>,
-) {
+) -> Option<u64> {
+    let mut evicted = None;
     for (depth, ((directory, tlb), counts)) in (0..).zip(directories.iter_mut().zip(levels).zip(counts)) {
         counts.accesses += u64::from(depth > 0);
-        if let Found::Hit(_) = directory.access(address >> tlb.page_shift(), Intent::LOAD) {
-            return;
+        match directory.access(address >> tlb.page_shift(), Intent::LOAD) {
+            Found::Hit(_) => break,
+            Found::Filled { victim: Some(victim), .. } if depth == 0 => evicted = Some(victim.line),
+            _ => {}
         }
         counts.misses += 1;
         misses.push(TlbMiss { origin, depth });
     }
+    evicted
 }

@@ -5,6 +5,7 @@
 
 use tilewright_core::cache::{Lookup, Replacement};
 use tilewright_core::memory::AccessKind;
+use tilewright_gemm::internals::prefetch_to_l1;
 
 use super::counts::CacheCounts;
 use super::directory::UsualSets;
@@ -17,6 +18,10 @@ use crate::stream::{Access, Reference};
 
 /// The line size of nearly every workstation.
 pub(super) const COMMON_LINE_SHIFT: u32 = 6;
+/// Sets that take more than this don't stay in the host's caches from one batch to the next.
+const HOST_CACHE_BYTES: usize = 128 << 10;
+/// They are prefetched this many entries ahead. The host would drop the prefetches if it got those of a whole batch at once.
+const LOOK_AHEAD: usize = 24;
 
 /// Why a loop has stopped before its end.
 pub(super) enum Interruption {
@@ -77,10 +82,12 @@ impl UsualCache<'_> {
     /// Serves the entries that the level above has queued, from `start` on.
     #[inline(always)]
     pub fn run_transfers(self, waiting: &[Transfer], queue: &mut Queue, start: usize) -> Option<Interruption> {
-        let run = match (self.is_common(), self.prefetch.is_some()) {
-            (true, false) => run_transfers::<true, false>,
-            (true, true) => run_transfers::<true, true>,
-            (false, _) => run_transfers::<false, true>,
+        let is_large = size_of_val(self.sets.sets) > HOST_CACHE_BYTES;
+        let run = match (self.is_common(), self.prefetch.is_some(), is_large) {
+            (true, false, false) => run_transfers::<true, false, false>,
+            (true, false, true) => run_transfers::<true, false, true>,
+            (true, true, _) => run_transfers::<true, true, true>,
+            (false, _, _) => run_transfers::<false, true, true>,
         };
         run(self, waiting, queue, start)
     }
@@ -144,8 +151,9 @@ fn run_accesses<const COMMON: bool, const PREFETCHES: bool, const WATCHED: bool>
     None
 }
 
+/// With `LOOKS_AHEAD`, the host is asked for each set some entries before that is needed.
 #[inline(never)]
-fn run_transfers<const COMMON: bool, const PREFETCHES: bool>(
+fn run_transfers<const COMMON: bool, const PREFETCHES: bool, const LOOKS_AHEAD: bool>(
     cache: UsualCache<'_>,
     waiting: &[Transfer],
     queue: &mut Queue,
@@ -156,7 +164,13 @@ fn run_transfers<const COMMON: bool, const PREFETCHES: bool>(
     level.counts.accesses += (waiting.len() - start) as u64;
     let mut rest = waiting[start..].iter();
     let position = |rest: &std::slice::Iter<'_, Transfer>| waiting.len() - rest.len() - 1;
+    if LOOKS_AHEAD && start == 0 {
+        waiting.iter().take(LOOK_AHEAD).for_each(|transfer| level.ask_host_for_set(transfer.address));
+    }
     let interruption = loop {
+        if LOOKS_AHEAD && let Some(later) = rest.as_slice().get(LOOK_AHEAD) {
+            level.ask_host_for_set(later.address);
+        }
         let Some(transfer @ &Transfer { address, origin, last_offset, reason, .. }) = rest.next() else { break None };
         let sender_line_shift = if COMMON { COMMON_LINE_SHIFT } else { transfer.line_shift.into() };
         let served = if reason == Reason::Fetch {
@@ -251,6 +265,12 @@ impl<'a, const COMMON: bool, const PREFETCHES: bool> Running<'a, COMMON, PREFETC
     fn set_of(&self, line: u64) -> usize {
         let count = self.sets.len();
         if COMMON || count.is_power_of_two() { line as usize & (count - 1) } else { (line % count as u64) as usize }
+    }
+
+    #[inline(always)]
+    fn ask_host_for_set(&self, address: u64) {
+        let set = self.sets.as_ptr().wrapping_add(self.set_of(address >> self.line_shift())).cast::<u8>();
+        [0, 64, 128, size_of::<Set>() - 1].into_iter().for_each(|offset| prefetch_to_l1(set.wrapping_add(offset)));
     }
 
     #[inline(always)]

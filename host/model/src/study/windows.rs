@@ -94,6 +94,10 @@ impl Windows {
         }
     }
 
+    pub fn is_open(&self) -> bool {
+        self.to_skip == 0
+    }
+
     fn close_window(&mut self) {
         let mut next = self.spare.pop().unwrap_or_else(|| Vec::with_capacity(LENGTH));
         next.clear();

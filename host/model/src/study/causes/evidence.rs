@@ -1,6 +1,7 @@
 //! Gathers evidence on why each site misses, while the run goes on.
 //!
-//! A miss in the first level is a conflict if that level's twin would have hit. A twin for each further level would cost
+//! A miss in the first level is a conflict if that level's twin would have hit. The twin runs only in the
+//! [windows](Windows), which cover all of a short run. Between them, a site is taken to have conflicts as often as within. A twin for each further level would cost
 //! too much, so only a sample of the lines is followed. The reuse distances among those lines, scaled up, estimate the
 //! true ones (Waldspurger and others, "Efficient MRC Construction with SHARDS", 2015).
 
@@ -24,6 +25,9 @@ const PARTS: u32 = u64::BITS;
 const SAMPLING: u64 = 64;
 /// A microcontroller has so few lines that the usual share would be too few to tell anything.
 const MICROCONTROLLER_SAMPLING: u64 = 4;
+
+/// The twin's entry for an access is prefetched this many accesses ahead.
+const LOOK_AHEAD: usize = 16;
 
 /// Real prefetchers follow a constant stride of up to about this many bytes.
 const PREFETCH_REACH: u64 = 512;
@@ -71,6 +75,29 @@ impl Samples {
     }
 }
 
+/// What the twin has said of some fills.
+#[derive(Clone, Copy, Debug, Default)]
+struct Verdicts {
+    hits: u64,
+    all: u64,
+}
+
+impl Verdicts {
+    #[inline(always)]
+    fn add(&mut self, lookup: Lookup) -> Lookup {
+        self.hits += u64::from(lookup == Lookup::Hit);
+        self.all += 1;
+        lookup
+    }
+
+    /// A verdict for the fill with this number, which the twin hasn't seen. Consecutive numbers get the known share of hits.
+    #[inline(always)]
+    fn presume(self, number: u64) -> Lookup {
+        let draw = (u128::from(number.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * u128::from(self.all)) >> u64::BITS;
+        if draw < self.hits.into() { Lookup::Hit } else { Lookup::Miss }
+    }
+}
+
 /// What is known about the misses of one site. Each array has an entry for each level, with the accesses that went no
 /// further than to miss that level.
 #[derive(Clone, Debug, Default)]
@@ -93,6 +120,8 @@ pub(crate) struct Evidence {
     pub spared_tlb_misses: u64,
     /// The misses of the last TLB, and the stall for those of all.
     pub tlb: Share,
+    /// Entry n is for the fills that have missed n levels, and that the twin has seen.
+    verdicts: [Verdicts; LEVELS + 1],
     /// The lines that it brought into the first level, and how many of those were for stores.
     pub fills: u64,
     pub store_fills: u64,
@@ -262,15 +291,14 @@ struct Core {
 }
 
 impl Core {
-    /// Notes the bytes that an access to a sampled line uses, and returns its reuse distance among such lines.
+    /// Notes the bytes that an access to a sampled line uses.
     #[inline(never)]
-    fn use_sampled_line(&mut self, access: &Access, user: Option<SiteId>, line_shift: u32) -> Option<usize> {
+    fn use_bytes(&mut self, access: &Access, user: Option<SiteId>, line_shift: u32) {
         let (line, offset) = (access.address >> line_shift, access.address & ((1 << line_shift) - 1));
         let part = |offset: u64| (offset * u64::from(PARTS)) >> line_shift;
         let (first, end) = (part(offset), part(offset + u64::from(access.accessor.bytes())).max(part(offset) + 1));
         let stay = self.stays.entry(line).or_insert(Stay { first_user: user, parts_used: 0 });
         stay.parts_used |= u64::MAX >> (u64::from(PARTS) - (end - first)) << first;
-        self.distances.access(line)
     }
 
     #[inline(never)]
@@ -293,6 +321,8 @@ pub(crate) struct EvidenceCollector {
     evidence: Vec<Evidence>,
     windows: Windows,
     pub pages: Pages,
+    /// Whether it follows which bytes of the sampled lines are used. Excerpts show that better.
+    pub follows_used_bytes: bool,
 }
 
 impl EvidenceCollector {
@@ -308,12 +338,17 @@ impl EvidenceCollector {
             evidence: Vec::new(),
             windows: Windows::default(),
             pages: Pages::new(machine),
+            follows_used_bytes: true,
         }
     }
 
     /// The lines to which the simulator must note every access.
     pub fn sample(&self) -> LineSample {
         LineSample::one_in(self.sampling)
+    }
+
+    pub fn is_window_open(&self) -> bool {
+        self.windows.is_open()
     }
 
     pub fn add(&mut self, batch: &Batch, sites: &Sites, outcomes: &Outcomes, costs: &Costs, counting: Counting) {
@@ -324,8 +359,8 @@ impl EvidenceCollector {
             let length = noted.iter().take_while(|&&position| usize::from(position) < turn.positions.end).count();
             let own;
             (own, noted) = noted.split_at(length);
-            self.windows.offer(own, batch.accesses(), sites, &self.outcomes, turn.core, counting);
             self.add_turn(own, batch.accesses(), sites, turn.core, counting);
+            self.windows.offer(own, batch.accesses(), sites, &self.outcomes, turn.core, counting);
         }
         for miss in outcomes.tlb_misses.iter().filter(|_| counting == Counting::On) {
             let (depth, site) = (usize::from(miss.depth), sites.attributions[usize::from(miss.origin)].site);
@@ -351,30 +386,40 @@ impl EvidenceCollector {
         }
         let (sample, line_shift) = (self.sample(), self.first_level.line_bytes().ilog2());
         let (core, evidence) = (&mut self.cores[core], &mut self.evidence[..]);
+        let uses_twin = self.windows.is_open();
         for position in positions.iter().copied().map(usize::from) {
             let (access, outcome) = (&accesses[position], self.outcomes.at(position));
             let line = access.address >> line_shift;
-            let in_twin = core.twin.access(line, OnMiss::Fill);
+            let in_twin = uses_twin.then(|| {
+                accesses.get(position + LOOK_AHEAD).inspect(|later| core.twin.prefetch(later.address >> line_shift));
+                core.twin.access(line, OnMiss::Fill)
+            });
             // Instructions take up room in a cache that they share with data, but the causes are those of the data's misses.
             let is_counted = counting == Counting::On && access.reference() != Reference::Fetch;
 
-            if outcome.has_prefetched && sample.contains(outcome.prefetched_line) {
+            if self.follows_used_bytes && outcome.has_prefetched && sample.contains(outcome.prefetched_line) {
                 core.end_stay(outcome.prefetched_line, evidence);
             }
             let mut reuse = Reuse::NotSampled;
             if sample.contains(line) {
-                if outcome.levels_missed > 0 {
-                    core.end_stay(line, evidence);
+                if self.follows_used_bytes {
+                    if outcome.levels_missed > 0 {
+                        core.end_stay(line, evidence);
+                    }
+                    core.use_bytes(access, is_counted.then(|| sites.attributions[position].site), line_shift);
                 }
-                let user = is_counted.then(|| sites.attributions[position].site);
-                let distance = core.use_sampled_line(access, user, line_shift);
-                reuse = distance.map_or(Reuse::FirstUse, |lines| Reuse::Within((lines as u64 + 1) * self.sampling));
+                reuse = core
+                    .distances
+                    .access(line)
+                    .map_or(Reuse::FirstUse, |lines| Reuse::Within((lines as u64 + 1) * self.sampling));
             }
             if is_counted && (outcome.levels_missed > 0 || outcome.has_prefetched) {
                 let attribution = &sites.attributions[position];
                 let evidence = &mut evidence[attribution.site.index()];
                 let distance = access.address.abs_diff(evidence.last_address);
                 let is_streamed = evidence.add_fill(access, line, attribution);
+                let verdicts = &mut evidence.verdicts[usize::from(outcome.levels_missed).min(LEVELS)];
+                let in_twin = in_twin.map_or(verdicts.presume(evidence.fills), |lookup| verdicts.add(lookup));
                 evidence.add_cause(outcome, LineHistory { in_twin, is_streamed, distance, reuse }, &self.sizes);
             }
         }

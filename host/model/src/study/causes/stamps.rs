@@ -7,6 +7,7 @@
 use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
+use tilewright_gemm::internals::prefetch_to_l1;
 
 /// A larger cache would take too much memory here.
 pub(super) const MAX_LINES: usize = 1 << 14;
@@ -54,6 +55,11 @@ impl Stamps {
     #[inline(always)]
     fn index(&self, line: u64) -> usize {
         (line.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 44) as usize & (self.table.len() - 1)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, line: u64) {
+        prefetch_to_l1(self.table.as_ptr().wrapping_add(self.index(line)));
     }
 
     /// Makes a line the newest, and returns whether it was resident.

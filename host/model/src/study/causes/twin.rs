@@ -40,6 +40,14 @@ impl Twin {
         if is_hit { Lookup::Hit } else { Lookup::Miss }
     }
 
+    /// Asks the host to fetch what an access to a line will soon need.
+    #[inline(always)]
+    pub fn prefetch(&self, line: u64) {
+        if let Lines::Stamps(stamps) = &self.0 {
+            stamps.prefetch(line);
+        }
+    }
+
     pub fn invalidate(&mut self, lines: RangeInclusive<u64>) {
         match &mut self.0 {
             Lines::Stamps(stamps) => stamps.invalidate(lines),
