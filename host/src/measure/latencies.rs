@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use memmap2::MmapMut;
 
-use crate::machine::{Machine, Supply, Timing};
+use crate::machine::{Collisions, Machine, Supply, Timing};
 
 const LINE: usize = 64;
 const PAGE: usize = 4096;
@@ -21,12 +21,15 @@ const TRIALS: usize = 12;
 /// The loads of one trial.
 const LOADS: usize = 1 << 13;
 const MOST_BYTES: usize = 256 << 20;
+/// So many lines compete for one set of the first level.
+const FEW_RIVALS: usize = 24;
+const MANY_RIVALS: usize = 96;
 
 /// The timing of this machine, whose caches `machine` has. It is read from `folder`, or measured and saved there.
 pub fn of_this_machine(machine: &Machine, folder: Option<&Path>) -> io::Result<Timing> {
     let sizes: Vec<usize> = machine.levels.iter().map(|level| level.config.size() as usize).collect();
     // A home folder may be shared by machines of several kinds, which their caches tell apart.
-    let name = format!("timing-2{}", sizes.iter().map(|size| format!("-{size}")).collect::<String>());
+    let name = format!("timing-3{}", sizes.iter().map(|size| format!("-{size}")).collect::<String>());
     let mut typical = Timing::typical(machine);
     typical.has_huge_pages_everywhere = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled")
         .is_ok_and(|choices| choices.contains("[always]"));
@@ -41,12 +44,15 @@ pub fn of_this_machine(machine: &Machine, folder: Option<&Path>) -> io::Result<T
 }
 
 fn figures(timing: &mut Timing) -> impl Iterator<Item = &mut u32> {
-    let supplies = timing.supplies.iter_mut().flat_map(|it| [&mut it.latency, &mut it.scattered, &mut it.streamed]);
+    let supplies = timing
+        .supplies
+        .iter_mut()
+        .flat_map(|it| [&mut it.latency, &mut it.scattered, &mut it.written, &mut it.streamed]);
     let of_pages =
         [&mut timing.page_walk, &mut timing.page_walk_interval, &mut timing.page_fault, &mut timing.huge_page_fault];
-    let of_core =
-        [&mut timing.line_transfer, &mut timing.loads, &mut timing.colliding_loads, &mut timing.straddling_stores];
-    supplies.chain(of_pages).chain(of_core)
+    let of_core = [&mut timing.line_transfer, &mut timing.loads, &mut timing.straddling_stores];
+    let collisions = [&mut timing.colliding_loads, &mut timing.colliding_stores].into_iter();
+    supplies.chain(of_pages).chain(of_core).chain(collisions.flat_map(|it| [&mut it.rate, &mut it.lines_kept]))
 }
 
 fn parse(text: &str, mut timing: Timing) -> Option<Timing> {
@@ -69,7 +75,7 @@ fn measure(sizes: &[usize], mut timing: Timing) -> io::Result<Timing> {
     // A virtual machine's host may have to supply memory that has never been used, which is not what a huge page costs.
     timing.huge_page_fault = timing.huge_page_fault.min(timing.page_fault / 3);
 
-    let mut rounds = [(); ROUNDS].map(|()| measure_round(sizes, &huge, &mut small, timing));
+    let mut rounds = [(); ROUNDS].map(|()| measure_round(sizes, &mut huge, &mut small, timing));
     let mut by_round = rounds.each_mut().map(figures);
     for figure in figures(&mut timing) {
         let mut values = by_round.each_mut().map(|figures| figures.next().map_or(0, |value| *value));
@@ -80,17 +86,25 @@ fn measure(sizes: &[usize], mut timing: Timing) -> io::Result<Timing> {
 }
 
 /// The two areas are equally long and all zeros. The first has huge pages, if the system gives any.
-fn measure_round(sizes: &[usize], huge: &[u8], small: &mut [u8], mut timing: Timing) -> Timing {
+fn measure_round(sizes: &[usize], huge: &mut [u8], small: &mut [u8], mut timing: Timing) -> Timing {
     let (cycle, bytes) = (seconds_per_cycle(), huge.len());
     let cycles = |seconds: f64| (seconds / cycle).round() as u32;
+    let per_thousand_cycles = |seconds: f64| ((1000.0 * cycle / seconds) as u32).max(1);
+    // A footprint must overflow the level that is missed, and fit well within the next.
+    let footprint = |missed: usize| {
+        let wanted = sizes.get(missed + 1).map_or(bytes, |&next| (8 * sizes[missed]).min(next / 2));
+        (1 << wanted.max(PAGE).ilog2()).min(bytes)
+    };
     for (missed, supply) in timing.supplies.iter_mut().enumerate().take(sizes.len()) {
-        // The footprint must overflow the level that is missed, and fit well within the next.
-        let footprint = sizes.get(missed + 1).map_or(bytes, |&next| (8 * sizes[missed]).min(next / 2));
-        let memory = &huge[..(1 << footprint.max(PAGE).ilog2()).min(bytes)];
-        let per_thousand_cycles = |seconds: f64| ((1000.0 * cycle / seconds) as u32).max(1);
+        // Most programs stream through small pages, at whose ends the prefetchers stop.
+        let streamed = per_thousand_cycles(stream(&small[..footprint(missed)]));
+        let memory = &mut huge[..footprint(missed)];
+        stream(memory);
         *supply = Supply {
-            streamed: per_thousand_cycles(stream(memory)),
+            streamed,
             scattered: per_thousand_cycles(scatter::<false>(memory)),
+            written: per_thousand_cycles(update(memory)),
+            // This is last, because it is slow enough for a shared cache to lose the lines meanwhile.
             latency: cycles(scatter::<true>(memory)),
         };
     }
@@ -101,7 +115,12 @@ fn measure_round(sizes: &[usize], huge: &[u8], small: &mut [u8], mut timing: Tim
     timing.page_walk_interval = cycles(visit_pages(small));
     // Every workstation's core makes two or three loads in a cycle, although an unoptimised build wouldn't show it.
     timing.loads = ((1000.0 * cycle / stream_in_first_level(small)) as u32).clamp(2_000, 3_000);
-    timing.colliding_loads = (1000.0 * cycle / collide(small)) as u32;
+    let collisions = |[few, many]: [f64; 2]| Collisions {
+        rate: per_thousand_cycles(many),
+        lines_kept: ((1.0 - few / many) * FEW_RIVALS as f64) as u32,
+    };
+    timing.colliding_loads = collisions([FEW_RIVALS, MANY_RIVALS].map(|pages| collide::<false>(small, pages)));
+    timing.colliding_stores = collisions([FEW_RIVALS, MANY_RIVALS].map(|pages| collide::<true>(small, pages)));
     let [within, across] = [0, 4].map(|offset| store(small, offset));
     timing.straddling_stores = cycles(1000.0 * (across - within)).max(timing.straddling_stores);
     if let Some(Contention { alone, contended }) = contend() {
@@ -158,19 +177,52 @@ fn stream(memory: &[u8]) -> f64 {
 
 /// The time for each line that is read at a random place. In a chain, each address waits for the last load, of a zero.
 fn scatter<const IS_CHAIN: bool>(memory: &[u8]) -> f64 {
-    let (mask, mut seed) = ((memory.len() - 1) & !(LINE - 1), u64::from(IS_CHAIN) << 20);
+    let mut places = RandomLines::new(memory, u64::from(IS_CHAIN));
     best(TRIALS, LOADS, |_| {
         // A plain loop stays tight even in a build without optimisation across crates.
-        let (mut loaded, mut count, mut left) = (0, seed, LOADS);
+        let (mut loaded, mut own, mut left) = (0, places, LOADS);
         while left > 0 {
-            count = count.wrapping_add(0x9e37_79b9_7f4a_7c15);
-            let place = (count.wrapping_mul(count) >> 32) as usize & mask;
-            loaded = if IS_CHAIN { memory[place | usize::from(loaded)] } else { loaded | memory[place] };
+            loaded = if IS_CHAIN { memory[own.draw() | usize::from(loaded)] } else { loaded | memory[own.draw()] };
             left -= 1;
         }
-        seed = count;
+        places = own;
         black_box(loaded);
     })
+}
+
+/// The places of random lines, in memory whose length is a power of two.
+#[derive(Clone, Copy)]
+struct RandomLines {
+    mask: usize,
+    count: u64,
+}
+
+impl RandomLines {
+    fn new(memory: &[u8], seed: u64) -> Self {
+        Self { mask: (memory.len() - 1) & !(LINE - 1), count: seed << 20 }
+    }
+
+    #[inline(always)]
+    fn draw(&mut self) -> usize {
+        self.count = self.count.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        (self.count.wrapping_mul(self.count) >> 32) as usize & self.mask
+    }
+}
+
+/// The time for each line that is read and written at a random place. The zeros stay as they are.
+fn update(memory: &mut [u8]) -> f64 {
+    let (mut places, zero) = (RandomLines::new(memory, 2), black_box(0));
+    let mut trial = |_| {
+        let (mut left, mut own) = (LOADS, places);
+        while left > 0 {
+            memory[own.draw()] |= zero;
+            left -= 1;
+        }
+        places = own;
+    };
+    // Lines have to go back only once the nearer levels are full of written ones.
+    (0..TRIALS).for_each(&mut trial);
+    best(TRIALS, LOADS, trial)
 }
 
 /// The time for each page, if one line of each is read, as down a column. The lines fit in L2, but the pages overflow the TLB.
@@ -201,13 +253,17 @@ fn stream_in_first_level(memory: &[u8]) -> f64 {
     best(TRIALS, 12 * LOADS, |_| (0..LOADS).for_each(|_| _ = black_box(read(black_box(bytes)))))
 }
 
-/// The time for each load, if the same position is read in each of 24 pages, whose lines then compete for one set.
-fn collide(memory: &[u8]) -> f64 {
-    const PAGES: usize = 24;
-    let Some(pages) = memory.as_chunks::<PAGE>().0.first_chunk::<PAGES>() else { return f64::INFINITY };
-    best(TRIALS, PAGES * PAGE / 4, |_| {
-        for position in (0..PAGE).step_by(4) {
-            black_box(pages.iter().fold(0, |loaded, page| loaded | page[position]));
+/// The time for each access, if the same position is used in each of some pages, whose lines then compete for one set.
+fn collide<const WRITES: bool>(memory: &mut [u8], pages: usize) -> f64 {
+    const POSITIONS: usize = 256;
+    let (pages, zero) = (&mut memory.as_chunks_mut::<PAGE>().0[..pages], black_box(0));
+    best(TRIALS, pages.len() * POSITIONS, |_| {
+        for position in (0..POSITIONS).map(|word| 4 * word) {
+            if WRITES {
+                black_box(&mut *pages).iter_mut().for_each(|page| page[position] = zero);
+            } else {
+                black_box(pages.iter().fold(0, |loaded, page| loaded | page[position]));
+            }
         }
     })
 }

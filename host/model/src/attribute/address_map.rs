@@ -13,7 +13,8 @@ const LARGE_BLOCK: u64 = 4096;
 /// [`AddressMap::line_at`] takes lines of this many bytes.
 pub(crate) const LINE: u64 = 64;
 const GRANULES_PER_LINE: usize = (LINE / GRANULE) as usize;
-const RECENT_OWNERS: usize = 1024;
+/// A walk down the columns of a table needs an entry for each row that was allocated by itself.
+const RECENT_OWNERS: usize = 8192;
 /// The addresses of an aligned range of this many bytes have the same entry among the recent owners.
 const OWNER_SPAN: u64 = 512;
 
@@ -142,7 +143,7 @@ pub(crate) struct AddressMap {
     small_blocks: PageTable<Granules>,
     /// These two keep answers that the large blocks and the symbols have given.
     known_pages: PageTable<KnownPage>,
-    recent_owners: Box<[RecentOwner; RECENT_OWNERS]>,
+    recent_owners: Vec<RecentOwner>,
 }
 
 impl AddressMap {
@@ -152,7 +153,7 @@ impl AddressMap {
             large_blocks: BTreeMap::new(),
             small_blocks: PageTable::new(),
             known_pages: PageTable::new(),
-            recent_owners: Box::new(std::array::from_fn(|_| nobody.clone())),
+            recent_owners: vec![nobody; RECENT_OWNERS],
         }
     }
 

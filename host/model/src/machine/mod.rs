@@ -38,7 +38,7 @@ pub use error::Error;
 pub use keys::{parse_address_range, parse_region};
 pub use level::{Inclusion, Level, Prefetcher, Sharing};
 pub use presets::Preset;
-pub use timing::{Supply, Timing};
+pub use timing::{Collisions, Supply, Timing};
 pub use tlb::Tlb;
 
 /// The name of the level at `depth`, where the nearest has depth 0.

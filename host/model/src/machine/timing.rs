@@ -9,8 +9,19 @@ pub struct Supply {
     pub latency: u32,
     /// The lines in a thousand cycles, for independent loads at random places.
     pub scattered: u32,
+    /// The same if each of those lines is also written, and so has to go back.
+    pub written: u32,
     /// The lines in a thousand cycles, for a stream that the prefetchers follow.
     pub streamed: u32,
+}
+
+/// How the first level copes with more lines than one of its sets can hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Collisions {
+    /// The lines in a thousand cycles, if very many take turns. Their misses hardly overlap.
+    pub rate: u32,
+    /// How many of those that take turns still hit. With true LRU, none does.
+    pub lines_kept: u32,
 }
 
 /// The latencies and bandwidths of a machine. All times are in cycles.
@@ -31,9 +42,10 @@ pub struct Timing {
     pub line_transfer: u32,
     /// The loads that hit in a thousand cycles. It stands for the width of the whole core.
     pub loads: u32,
-    /// The same for loads from more streams than a set has ways. A core that beats the rate of L2 there lets one miss serve
-    /// several loads of its line.
-    pub colliding_loads: u32,
+    /// For lines that are only read.
+    pub colliding_loads: Collisions,
+    /// For lines that are written.
+    pub colliding_stores: Collisions,
     /// What straddling two lines adds to a thousand stores.
     pub straddling_stores: u32,
     /// Whether the system gives huge pages to all large blocks, without being asked.
@@ -48,8 +60,10 @@ impl Timing {
     pub fn typical(machine: &Machine) -> Self {
         let supply = |missed: usize| {
             let latency = machine.levels.get(missed + 1).map_or(machine.memory_latency, |level| level.latency).max(1);
-            Supply { latency, scattered: (6_000 / latency).clamp(1, 500), streamed: (14_000 / latency).clamp(1, 500) }
+            let [scattered, streamed] = [6_000, 14_000].map(|overlap| (overlap / latency).clamp(1, 500));
+            Supply { latency, scattered, written: (scattered * 10 / 19).max(1), streamed }
         };
+        let collisions = |overlap: u32| Collisions { rate: overlap / supply(0).latency, lines_kept: 0 };
         Self {
             supplies: std::array::from_fn(supply),
             page_walk: 2 * machine.tlbs.last().map_or(0, |tlb| tlb.penalty()),
@@ -58,7 +72,8 @@ impl Timing {
             huge_page_fault: 400,
             line_transfer: 180,
             loads: 3_000,
-            colliding_loads: 0,
+            colliding_loads: collisions(7_500),
+            colliding_stores: collisions(1_000),
             straddling_stores: 700,
             has_huge_pages_everywhere: false,
         }

@@ -391,6 +391,7 @@ impl Executor<'_> {
         if self.stages.simulator.translates() {
             let known = self.stages.simulator.find_page(address);
             (page, is_new_page) = (known.unwrap_or_else(|| self.add_page(filter, address, position)), known.is_none());
+            filter.times.use_frame(page);
         }
         let operation = if accessor.reference == Reference::Store { Operation::Store } else { Operation::Load };
         let request = Request { address, last_offset: accessor.last_offset, origin: position as u16, operation };
@@ -408,10 +409,7 @@ impl Executor<'_> {
             }
         }
         if frame != 0 {
-            // The line will pass its time on to its page.
             filter.add_data(own_address, frame, page, is_writable, line.owners);
-        } else {
-            filter.times.use_frame(page);
         }
         owner
     }

@@ -13,6 +13,8 @@ use crate::stream::{
 
 /// A line that is among the last few to be used can't have been evicted.
 const RECENT_LINES: usize = 6;
+/// The lines of one set of a first-level cache are a multiple of this many apart.
+const SETS: u64 = 64;
 /// The depth from which loads are a chain. An array of pointers has a depth of one.
 const CHAIN_DEPTH: u8 = 2;
 /// The depth from which a chain is a list, as few trees are so deep.
@@ -60,12 +62,16 @@ impl Touch {
     }
 }
 
-/// What the excerpts show of one spot. The counts from `chained` on are of the accesses that could have missed.
+/// What the excerpts show of one spot. The counts from `crowded` on are of the accesses that could have missed.
 #[derive(Clone, Default)]
 pub(crate) struct Habits {
     /// Its accesses of each [`Age`].
     pub(super) by_age: [u32; 3],
     stores: u32,
+    /// For its accesses of [`Age::Earlier`], the lines that were visited since the last use of their own.
+    lines_between: u64,
+    /// At least two of the last few lines were in the same set.
+    crowded: u32,
     /// Its addresses come from a chain of loads that miss.
     chained: u32,
     /// The chain is one of pointers or indexes, with no arithmetic that scrambles them.
@@ -96,6 +102,17 @@ impl Habits {
     /// The share of its accesses that aren't to one of the last few lines.
     pub fn share_of_visits(&self) -> f64 {
         1.0 - f64::from(self.by_age[Age::Recent as usize]) / f64::from(self.accesses().max(1))
+    }
+
+    /// How many lines take turns with each of its own. It is infinite if it seldom comes back to a line within an excerpt.
+    pub(super) fn rivals(&self) -> f64 {
+        let [new, earlier, _] = self.by_age;
+        if earlier > new { self.lines_between as f64 / f64::from(earlier) } else { f64::INFINITY }
+    }
+
+    /// The share of its visits that follow others to the same set.
+    pub(super) fn share_crowded(&self) -> f64 {
+        f64::from(self.crowded) / f64::from((self.accesses() - self.by_age[Age::Recent as usize]).max(1))
     }
 
     fn is_usual(&self, count: u32) -> bool {
@@ -210,7 +227,9 @@ impl BranchPredictor {
 struct Walk {
     depths: [Depth; 64],
     stored: FxHashMap<u64, Depth>,
-    lines: FxHashSet<u64>,
+    /// Each line has the number of visits that there had been at its last. A use of a recent line is no visit.
+    lines: FxHashMap<u64, u32>,
+    visits: u32,
     recent_lines: Vec<u64>,
     /// For each open call, the step that made it and its line.
     calls: Vec<(usize, LocationId)>,
@@ -225,15 +244,16 @@ impl Walk {
         registers(set).fold(Depth::default(), |depth, register| depth.max(self.depths[register]))
     }
 
-    fn age_of(&mut self, line: u64) -> Age {
+    /// Also returns the visits since the line's last, if it is of [`Age::Earlier`].
+    fn age_of(&mut self, line: u64) -> (Age, u32) {
         let place = self.recent_lines.iter().position(|&recent| recent == line);
         self.recent_lines.remove(place.unwrap_or(0));
         self.recent_lines.push(line);
-        match place {
-            Some(_) => Age::Recent,
-            None if self.lines.insert(line) => Age::New,
-            None => Age::Earlier,
+        if place.is_some() {
+            return (Age::Recent, 0);
         }
+        self.visits += 1;
+        self.lines.insert(line, self.visits).map_or((Age::New, 0), |then| (Age::Earlier, self.visits - then))
     }
 
     fn current_call(&self) -> usize {
@@ -262,7 +282,8 @@ impl Listing {
         let mut walk = Walk {
             depths: [Depth::default(); _],
             stored: FxHashMap::default(),
-            lines: FxHashSet::default(),
+            lines: FxHashMap::default(),
+            visits: 0,
             recent_lines: vec![u64::MAX; RECENT_LINES],
             calls: Vec::new(),
             returns: 0,
@@ -311,10 +332,13 @@ impl Listing {
         depth: Depth,
     ) -> Depth {
         let spot = spots.ids.get(&(instruction.location, holder.data)).copied().unwrap_or(spots.ids.len());
-        let (habits, age) = (&mut self.habits[spot], walk.age_of(address / LINE));
+        let (habits, (age, lines_between)) = (&mut self.habits[spot], walk.age_of(address / LINE));
         let of_address = walk.depth_of(flow.address_inputs);
         habits.by_age[age as usize] += 1;
+        habits.lines_between += u64::from(lines_between);
         if age != Age::Recent {
+            let in_same_set = walk.recent_lines.iter().filter(|&&line| (line ^ (address / LINE)).is_multiple_of(SETS));
+            habits.crowded += u32::from(in_same_set.count() > 2);
             habits.chained += u32::from(of_address.any >= CHAIN_DEPTH);
             habits.linked += u32::from(of_address.links >= CHAIN_DEPTH);
             habits.in_long_chains += u32::from(of_address.links >= LIST_DEPTH);

@@ -30,8 +30,10 @@ const USUAL_EXPOSURE: f64 = 0.3;
 const WEIGHT_OF_USUAL: f64 = 50.0;
 /// A real core never finds the perfect schedule that the model does, and takes this many times as long for its work.
 const IMPERFECT_SCHEDULE: f64 = 1.2;
-/// A loop along a row is usually vectorised, or at least unrolled, and then takes this share of its cycles.
-const WORK_ALONG_ROWS: f64 = 0.6;
+/// A loop along a row is usually vectorised, or at least unrolled, and then takes this share of its cycles. A vector holds more
+/// elements if they have four bytes or fewer.
+const WORK_ALONG_ROWS: f64 = 0.7;
+const WORK_ALONG_NARROW_ROWS: f64 = 0.4;
 
 /// What was counted in a whole run. The first three have an entry for each site.
 pub(crate) struct RunCounts<'a> {
@@ -207,7 +209,7 @@ impl<'a> TimeModel<'a> {
     fn run_excerpts(&self, odds: &[Odds]) -> (Vec<Observed>, Vec<Observed>) {
         let mut blocks = vec![Observed::default(); self.block_lengths.len()];
         let mut spots = vec![Observed::default(); odds.len()];
-        let mut along_rows = Vec::new();
+        let mut along_rows = FxHashMap::default();
         for part in &self.listing.parts {
             let [mut perfect, mut real] =
                 [Memory::Perfect, Memory::Real].map(|it| Processor::new(&self.timing, odds, it));
@@ -230,13 +232,13 @@ impl<'a> TimeModel<'a> {
                 block.weight += 1.0 / self.block_lengths[step.block.0 as usize] as f64;
                 delay.into_iter().for_each(|delay| spots[delay.spot].weight += delay.cost);
                 waited_for.into_iter().for_each(|spot| spots[spot].cycles += cycles - work);
-                along_rows
-                    .extend(own.iter().any(|it| odds[it.spot].rewrite == Rewrite::AlongRows).then_some(step.block.0));
+                let swapped = own.iter().filter(|it| odds[it.spot].rewrite == Rewrite::AlongRows);
+                along_rows.extend(swapped.map(|touch| (step.block.0, touch.bytes)));
             }
         }
-        along_rows.sort_unstable();
-        along_rows.dedup();
-        along_rows.into_iter().for_each(|block| blocks[block as usize].cycles *= WORK_ALONG_ROWS);
+        for (block, bytes) in along_rows {
+            blocks[block as usize].cycles *= if bytes <= 4 { WORK_ALONG_NARROW_ROWS } else { WORK_ALONG_ROWS };
+        }
         (blocks, spots)
     }
 }
@@ -245,8 +247,11 @@ impl<'a> TimeModel<'a> {
 fn charge_writers(traffic: &mut [Traffic], spots: &[SpotId], listing: &Listing) {
     let mut sharing = vec![0.0; listing.habits.len()];
     spots.iter().zip(&*traffic).for_each(|(&spot, traffic)| sharing[spot] += traffic.sharing_misses);
-    let shared = listing.touches.iter().filter(|touch| sharing[touch.spot] > 1000.0);
-    let lines: FxHashMap<u64, f64> = shared.map(|touch| (touch.address / LINE, sharing[touch.spot])).collect();
+    let mut lines: FxHashMap<u64, f64> = FxHashMap::default();
+    for touch in listing.touches.iter().filter(|touch| sharing[touch.spot] > 1000.0) {
+        let most = lines.entry(touch.address / LINE).or_default();
+        *most = most.max(sharing[touch.spot]);
+    }
     let stores = listing.touches.iter().filter(|touch| touch.is_store);
     let mut writers: FxHashMap<SpotId, f64> =
         stores.filter_map(|it| Some((it.spot, *lines.get(&(it.address / LINE))?))).collect();

@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use super::listing::{Age, Habits, SpotId, Step, Touch, registers};
 use super::traffic::{ByLevel, LEVELS, Traffic, interval, walk_cycles};
 use crate::attribute::LINE;
-use crate::machine::Timing;
+use crate::machine::{Collisions, Timing};
 use crate::stream::Operation;
 
 /// These are round figures for a recent workstation's core. It takes this many instructions in the time of a load.
@@ -24,11 +24,10 @@ const FORWARDING_LATENCY: f64 = 1.0;
 const MISPREDICTION: f64 = 15.0;
 /// The least time from one jump that is taken to the next.
 const TAKEN_JUMP: f64 = 1.0;
-/// This many page walks overlap, and this many misses that compete for a set.
+/// This many page walks overlap, and this many misses that compete for a set below the first level.
 const PAGE_WALKS: f64 = 8.0;
 const CONFLICTS: f64 = 7.5;
-/// A line that is written has to go back, and takes this many times as long. Streams hide most of that.
-const WRITTEN_LINE: f64 = 1.9;
+/// A stream whose lines are written, and have to go back, takes this many times as long.
 const WRITTEN_STREAM: f64 = 1.4;
 /// No core hides a transfer entirely. This share of its time always shows.
 const NEVER_HIDDEN: f64 = 0.25;
@@ -68,6 +67,9 @@ pub(super) struct Odds {
     streamed: ByLevel,
     scattered: ByLevel,
     conflicts: f64,
+    /// The share of its fills that follow others to one set, and how many lines take turns there.
+    crowded: f64,
+    rivals: f64,
     sparse: f64,
     page_walks: f64,
     walk_length: f64,
@@ -95,6 +97,8 @@ impl Odds {
             streamed: traffic.streamed.map(share),
             scattered: traffic.scattered.map(share),
             conflicts: (traffic.conflicts / traffic.scattered.iter().sum::<f64>().max(1.0)).min(1.0),
+            crowded: habits.share_crowded(),
+            rivals: habits.rivals(),
             sparse: traffic.sparse / traffic.streamed.iter().sum::<f64>().max(1.0),
             page_walks: share(traffic.page_walks),
             walk_length: traffic.walk_length,
@@ -102,6 +106,13 @@ impl Odds {
             written: habits.share_written(),
             rewrite,
         }
+    }
+
+    /// The least time from one scattered fill to the next, for those that compete for a set of the first level.
+    fn in_one_set(&self, Collisions { rate, lines_kept }: Collisions) -> f64 {
+        self.conflicts.min(self.crowded)
+            * interval(rate)
+            * (1.0 - f64::from(lines_kept) / self.rivals.max(1.0)).max(0.0)
     }
 }
 
@@ -172,6 +183,8 @@ pub(super) struct Processor<'a> {
     /// When a contended line was last gained, and the stores to it since.
     gained: f64,
     stores_since: f64,
+    /// When an atomic instruction last used such a line.
+    last_atomic: f64,
     /// When each line arrives, and when the value at each address is ready.
     arrivals: Times,
     values: Times,
@@ -213,6 +226,7 @@ impl<'a> Processor<'a> {
             held_up_by: None,
             gained: 0.0,
             stores_since: 0.0,
+            last_atomic: 0.0,
             arrivals: Times([(u64::MAX, 0.0); _]),
             values: Times([(u64::MAX, 0.0); _]),
             along_rows: 0,
@@ -310,11 +324,7 @@ impl<'a> Processor<'a> {
         let start = if odds.rewrite == Rewrite::Independent { self.dispatched } else { self.ready(address_inputs) };
         let (line, chance) = (touch.address / LINE, odds.fill[touch.age as usize]);
         let mut arrival = start + HIT_LATENCY;
-        let merges_misses = self.timing.colliding_loads > self.timing.supplies[0].scattered && !touch.is_store;
-        if is_real && touch.draw < chance && merges_misses && self.arrivals.get(line).is_some_and(|it| it > arrival) {
-            // The line is still on its way for an earlier miss, and serves this load too.
-            cost += f64::from(self.timing.supplies[0].latency);
-        } else if is_real && touch.draw < chance {
+        if is_real && touch.draw < chance {
             let (filled, cost_of_fill) = self.fill(touch, start, touch.draw / chance);
             (arrival, cost) = (arrival.max(filled), cost + cost_of_fill);
             self.arrivals.set(line, arrival);
@@ -329,9 +339,11 @@ impl<'a> Processor<'a> {
     fn contend(&mut self, touch: &Touch, is_atomic: bool) {
         self.stores_since += f64::from(u8::from(touch.is_store));
         let now = if is_atomic { self.retired } else { self.dispatched };
+        self.last_atomic = if is_atomic { now } else { self.last_atomic };
         if now > self.gained + f64::from(Timing::OWNERSHIP) {
             // The core goes on past a load or a few stores, but not past an atomic instruction or a full store buffer.
-            let exposed = if is_atomic { 1.0 } else { (0.2 + self.stores_since / STORE_BUFFER as f64).min(1.5) };
+            let has_atomics = self.last_atomic > self.gained;
+            let exposed = if has_atomics { 1.0 } else { (0.2 + self.stores_since / STORE_BUFFER as f64).min(1.5) };
             self.dispatched = self.dispatched.max(now) + exposed * f64::from(self.timing.line_transfer);
             (self.gained, self.stores_since) = (self.dispatched, 0.0);
         }
@@ -352,7 +364,8 @@ impl<'a> Processor<'a> {
             let supply = self.timing.supplies[level];
             let (latency, streamed) = (f64::from(supply.latency), interval(supply.streamed));
             let (wait, turn, own_cost) = if left < odds.scattered[level] {
-                let in_conflict = odds.conflicts * latency / CONFLICTS;
+                let further_down = if level > 0 { odds.conflicts * latency / CONFLICTS } else { 0.0 };
+                let in_conflict = odds.in_one_set(self.timing.colliding_loads).max(further_down);
                 (if is_prefetched { 0.0 } else { latency }, interval(supply.scattered).max(in_conflict), latency)
             } else if left < odds.scattered[level] + odds.streamed[level] {
                 let is_far = latency > 100.0;
@@ -363,10 +376,8 @@ impl<'a> Processor<'a> {
             };
             // A prefetcher runs ahead of the core, by as much as the latency.
             let earliest = if wait == 0.0 { self.dispatched - latency } else { self.dispatched };
-            // Written lines that compete for a set leave it one at a time.
-            let in_one_set = odds.conflicts * f64::from(self.timing.supplies[0].latency);
             let if_written = if left < odds.scattered[level] {
-                (turn * WRITTEN_LINE).max(in_one_set)
+                turn.max(interval(supply.written)).max(odds.in_one_set(self.timing.colliding_stores))
             } else {
                 turn * WRITTEN_STREAM
             };

@@ -39,10 +39,15 @@ impl Traffic {
             streamed[last] += std::mem::take(&mut streamed[last - 1]);
         }
         let from_memory = (evidence.unforeseen[last] + evidence.foreseen[last]) as f64 / evidence.fills.max(1) as f64;
+        let first = machine.levels[0].config;
+        // Lines that are half a way apart, or a multiple of that, compete for two sets at most, whether or not they would fit.
+        let is_in_few_sets =
+            evidence.stride().is_some_and(|it| (2 * it).is_multiple_of(first.size() / first.ways() as u64));
+        let in_few_sets = if is_in_few_sets { evidence.unforeseen.iter().sum() } else { 0 };
         Self {
             streamed,
             scattered: evidence.unforeseen.map(|lines| lines as f64),
-            conflicts: evidence.total(Evidence::conflicts_at).misses as f64,
+            conflicts: evidence.total(Evidence::conflicts_at).misses.max(in_few_sets) as f64,
             sparse: if is_sparse { streamed.iter().sum() } else { 0.0 },
             page_walks: evidence.tlb.misses as f64,
             walk_length: (CACHED_WALK + 2.0 * from_memory).min(1.0),
