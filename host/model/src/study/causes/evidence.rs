@@ -1,9 +1,10 @@
 //! Gathers evidence on why each site misses, while the run goes on.
 //!
-//! A miss in the first level is a conflict if that level's twin would have hit. The twin runs only in the
-//! [windows](Windows), which cover all of a short run. Between them, a site is taken to have conflicts as often as within. A twin for each further level would cost
-//! too much, so only a sample of the lines is followed. The reuse distances among those lines, scaled up, estimate the
-//! true ones (Waldspurger and others, "Efficient MRC Construction with SHARDS", 2015).
+//! A miss in the first level is a conflict if that level's twin would have hit. The twin runs only in the [`Windows`], which
+//! cover all of a short run. Between them, a site is taken to have conflicts as often as within them.
+//!
+//! A twin for each further level would cost too much, so only a sample of the lines is followed. The reuse distances among
+//! those lines, scaled up, estimate the true ones (Waldspurger and others, "Efficient MRC Construction with SHARDS", 2015).
 
 use rustc_hash::FxHashMap;
 use tilewright_core::cache::internals::OnMiss;
@@ -408,10 +409,8 @@ impl EvidenceCollector {
                     }
                     core.use_bytes(access, is_counted.then(|| sites.attributions[position].site), line_shift);
                 }
-                reuse = core
-                    .distances
-                    .access(line)
-                    .map_or(Reuse::FirstUse, |lines| Reuse::Within((lines as u64 + 1) * self.sampling));
+                let distance = core.distances.access(line);
+                reuse = distance.map_or(Reuse::FirstUse, |lines| Reuse::Within((lines as u64 + 1) * self.sampling));
             }
             if is_counted && (outcome.levels_missed > 0 || outcome.has_prefetched) {
                 let attribution = &sites.attributions[position];

@@ -110,9 +110,8 @@ impl Odds {
 
     /// The least time from one scattered fill to the next, for those that compete for a set of the first level.
     fn in_one_set(&self, Collisions { rate, lines_kept }: Collisions) -> f64 {
-        self.conflicts.min(self.crowded)
-            * interval(rate)
-            * (1.0 - f64::from(lines_kept) / self.rivals.max(1.0)).max(0.0)
+        let share_missing = (1.0 - f64::from(lines_kept) / self.rivals.max(1.0)).max(0.0);
+        self.conflicts.min(self.crowded) * share_missing * interval(rate)
     }
 }
 
