@@ -15,7 +15,6 @@ const SAME_CODE: &str = "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX
                          glibc.cpu.x86_rep_movsb_threshold=0x40000000:glibc.cpu.x86_rep_stosb_threshold=0x40000000:\
                          glibc.cpu.x86_non_temporal_threshold=0x4000000 PYTHONHASHSEED=0 PERL_HASH_SEED=0 LC_ALL=C";
 
-/// The profiler was tuned on the first three, and never on the others.
 const PROGRAMS: [&str; 12] = [
     "gzip -kf words",
     "sqlite3 -init table.sql :memory: .quit",
