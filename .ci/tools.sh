@@ -5,6 +5,8 @@ TOOLS=${TILEWRIGHT_CI_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/tilewright-ci}
 BARE_TARGETS=(thumbv6m-none-eabi thumbv7em-none-eabihf thumbv8m.main-none-eabihf riscv32imac-unknown-none-elf)
 # Nothing is compiled twice from nearly the same source, so incremental builds would only cost time.
 export CARGO_INCREMENTAL=0
+# Code in several units is optimised twice, which takes a third longer.
+export CARGO_PROFILE_DEV_CODEGEN_UNITS=1
 mkdir -p "$TOOLS/bin"
 export PATH=$TOOLS/bin:$PATH
 
