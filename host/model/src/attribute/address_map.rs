@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use wide::u16x8;
+use wide::{u16x8, u64x2};
 
 use super::page_table::{GRANULE, GRANULES_PER_PAGE, PAGE, PageTable, granule};
 use crate::stream::{ADDRESS_BITS, Contents, DataId, Owner, Symbols};
@@ -41,7 +41,9 @@ impl LineOwners {
 
     #[inline(always)]
     fn new(owners: [Option<DataId>; GRANULES_PER_LINE]) -> Self {
-        Self(owners.into_iter().fold(0, |word, data| word >> u16::BITS | data.map_or(0, DataId::tag)))
+        let tag =
+            |granule: usize| owners[granule].map_or(0, DataId::tag) >> ADDRESS_BITS << (granule as u32 * u16::BITS);
+        Self(tag(0) | tag(1) | tag(2) | tag(3))
     }
 
     /// All 16 bits of each granule that has no owner.
@@ -72,6 +74,12 @@ impl LineOwners {
     pub fn tags(self) -> [u64; GRANULES_PER_LINE] {
         std::array::from_fn(|granule| self.0 >> (granule as u32 * u16::BITS) << ADDRESS_BITS)
     }
+
+    /// The same, each in the first lane of a vector whose second is zero.
+    #[inline(always)]
+    pub fn tags_in_vectors(self) -> [u64x2; GRANULES_PER_LINE] {
+        std::array::from_fn(|granule| u64x2::new([self.0, 0]) >> (granule as u32 * u16::BITS) << ADDRESS_BITS)
+    }
 }
 
 type Granules = [Option<DataId>; GRANULES_PER_PAGE];
@@ -92,13 +100,6 @@ struct LargeBlock {
 enum KnownPage {
     Whole(Holder),
     Divided(Box<Granules>),
-}
-
-impl KnownPage {
-    #[inline(always)]
-    fn granules(&self) -> Option<&Granules> {
-        if let Self::Divided(granules) = self { Some(granules) } else { None }
-    }
 }
 
 /// The data at an address, and where its array starts if it is in one.
@@ -129,6 +130,26 @@ pub(crate) struct OwnedLine {
     pub owners: LineOwners,
     /// The holder of the address that was asked about, if that was found on the way.
     pub holder: Option<Holder>,
+}
+
+impl OwnedLine {
+    /// The line at an address, unless some of its owners have yet to be learnt.
+    #[inline(always)]
+    fn in_page(page: &KnownPage, address: u64) -> Option<Self> {
+        match *page {
+            KnownPage::Whole(holder) => Some(Self { owners: LineOwners::all(holder.data), holder: Some(holder) }),
+            KnownPage::Divided(ref known) => {
+                let owners = LineOwners::in_page(known, address);
+                (owners.gaps() == 0).then_some(Self { owners, holder: None })
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn beneath(self, small_blocks: Option<&Granules>, address: u64) -> Self {
+        let Some(small) = small_blocks.map(|page| LineOwners::in_page(page, address)) else { return self };
+        Self { owners: small.or(self.owners), holder: small.get(address).map(Holder::outside_arrays).or(self.holder) }
+    }
 }
 
 #[derive(Clone)]
@@ -272,21 +293,23 @@ impl AddressMap {
     /// The owners of the line that holds an address.
     #[inline(always)]
     pub fn line_at(&mut self, address: u64, symbols: &mut dyn Symbols) -> OwnedLine {
-        let of_line = |page: &Granules| LineOwners::in_page(page, address);
-        let mut line = match self.known_pages.get(address) {
-            Some(&mut KnownPage::Whole(holder)) => {
-                OwnedLine { owners: LineOwners::all(holder.data), holder: Some(holder) }
-            }
-            page => {
-                let known = page.and_then(|page| page.granules()).map(of_line).filter(|owners| owners.gaps() == 0);
-                OwnedLine { owners: known.unwrap_or_else(|| self.learn_line(address, symbols)), holder: None }
-            }
-        };
-        if let Some(small) = self.small_blocks.get(address).map(|page| of_line(page)) {
-            line.owners = small.or(line.owners);
-            line.holder = small.get(address).map(Holder::outside_arrays).or(line.holder);
-        }
-        line
+        let known = self.known_pages.get(address).and_then(|page| OwnedLine::in_page(page, address));
+        let line = known.unwrap_or_else(|| OwnedLine { owners: self.learn_line(address, symbols), holder: None });
+        line.beneath(self.small_blocks.get(address).as_deref(), address)
+    }
+
+    /// Gives the answer of [`line_at`](Self::line_at), if that takes no search.
+    #[inline(always)]
+    pub fn recent_line_at(&self, address: u64) -> Option<OwnedLine> {
+        let line = OwnedLine::in_page(self.known_pages.recent_answer(address)??, address)?;
+        Some(line.beneath(self.small_blocks.recent_answer(address)?, address))
+    }
+
+    /// The holder of an address that is in no small block, if it has been asked for lately.
+    #[inline(always)]
+    pub fn recent_holder(&self, address: u64) -> Option<Holder> {
+        let recent = &self.recent_owners[(address / OWNER_SPAN) as usize % RECENT_OWNERS];
+        recent.addresses.contains(&address).then_some(recent.holder)
     }
 
     #[cold]

@@ -64,6 +64,13 @@ impl<T> PageTable<T> {
         self.pages.get_mut(index)
     }
 
+    /// Gives the answer of [`get`](Self::get), if that has been asked for this page lately.
+    #[inline(always)]
+    pub fn recent_answer(&self, address: u64) -> Option<Option<&T>> {
+        let recent = self.recent[(address / PAGE) as usize % RECENT_PAGES];
+        (recent.number == address / PAGE).then(|| self.pages.get(recent.index))
+    }
+
     /// Adds the page that holds an address. The table must not have it yet.
     #[cold]
     pub fn add(&mut self, address: u64, page: T) {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::address_map::{AddressMap, EarlierRanges, Holder, NO_ARRAY};
 use crate::stream::{
-    Access, Accessor, BATCH_CAPACITY, Contents, Counting, DataId, LocationId, Owner, Reference, Symbols,
+    ADDRESS_BITS, Access, Accessor, BATCH_CAPACITY, Contents, Counting, DataId, LocationId, Owner, Reference, Symbols,
 };
 
 /// The position of a site in the order in which the sites were met.
@@ -40,6 +40,22 @@ struct RecentSite {
     site: SiteId,
 }
 
+impl RecentSite {
+    /// The site itself is left at its default.
+    #[inline(always)]
+    fn new(accessor: Accessor, users_call: Option<LocationId>, data: DataId) -> Self {
+        let users_call = users_call.map_or(u32::MAX, |LocationId(number)| number);
+        Self { accessor: accessor.number, users_call, data: Some(data), site: SiteId::default() }
+    }
+
+    #[inline(always)]
+    fn slot(self) -> usize {
+        let data = self.data.map_or(0, DataId::tag) >> (ADDRESS_BITS - 20);
+        let hash = (self.accessor ^ self.users_call.rotate_left(11) ^ data as u32).wrapping_mul(0x9e37_79b9);
+        (hash >> (u32::BITS - RECENT_SITES.ilog2())) as usize
+    }
+}
+
 /// What an access is counted for.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(16))]
@@ -55,6 +71,11 @@ pub(crate) struct Attribution {
 }
 
 impl Attribution {
+    #[inline(always)]
+    fn of_access(site: SiteId, Holder { array_start, .. }: Holder) -> Self {
+        Self { start: array_start, site, small_block: None, is_in_array: array_start != NO_ARRAY, weight: 1 }
+    }
+
     pub fn of_fetch(site: SiteId) -> Self {
         Self { site, ..Self::default() }
     }
@@ -126,23 +147,30 @@ impl Sites {
         &mut self,
         accessor: Accessor,
         users_call: Option<LocationId>,
-        Holder { data, array_start }: Holder,
+        holder: Holder,
         is_library: impl FnOnce(LocationId) -> bool,
     ) -> Attribution {
-        let call = users_call.map_or(u32::MAX, |LocationId(number)| number);
-        let hash = (accessor.number ^ call.rotate_left(11) ^ (data.index() as u32) << 20).wrapping_mul(0x9e37_79b9);
-        let slot = (hash >> (u32::BITS - RECENT_SITES.ilog2())) as usize;
-        let recent = self.recent_sites[slot];
-        let site = if recent.accessor == accessor.number && recent.users_call == call && recent.data == Some(data) {
-            recent.site
-        } else {
-            let location = self.location_of(accessor);
+        self.recent_attribution(accessor, users_call, holder).unwrap_or_else(|| {
+            let (location, data) = (self.location_of(accessor), holder.data);
             let site = self.site(SiteKey { location, data, users_call: users_call.filter(|_| is_library(location)) });
-            self.recent_sites[slot] =
-                RecentSite { accessor: accessor.number, users_call: call, data: Some(data), site };
-            site
-        };
-        Attribution { start: array_start, site, small_block: None, is_in_array: array_start != NO_ARRAY, weight: 1 }
+            let recent = RecentSite { site, ..RecentSite::new(accessor, users_call, data) };
+            self.recent_sites[recent.slot()] = recent;
+            Attribution::of_access(site, holder)
+        })
+    }
+
+    /// Gives the answer of [`attribution`](Self::attribution), if that has been asked for lately.
+    #[inline(always)]
+    pub fn recent_attribution(
+        &self,
+        accessor: Accessor,
+        users_call: Option<LocationId>,
+        holder: Holder,
+    ) -> Option<Attribution> {
+        let wanted = RecentSite::new(accessor, users_call, holder.data);
+        let recent = self.recent_sites[wanted.slot()];
+        (recent.accessor == wanted.accessor && recent.users_call == wanted.users_call && recent.data == wanted.data)
+            .then(|| Attribution::of_access(recent.site, holder))
     }
 
     /// Sets the attribution of the access that is about to be added to the batch. The earlier ones must have theirs.

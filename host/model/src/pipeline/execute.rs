@@ -1,15 +1,14 @@
 //! Runs blocks: follows their calls, counts them, and passes their accesses to the simulator.
 //!
-//! On a usual machine, the hits in the first level stop at the [`Filter`]. The other accesses go through that level at
-//! once, which keeps the filter up to date. A microcontroller's blocks run in [`mapped`](super::mapped). On any other
-//! machine, every access goes into the batch.
+//! On a usual machine, the hits in the first level stop at the [`Filter`]. The other accesses are served in
+//! [`misses`](super::misses). A microcontroller's blocks run in [`mapped`](super::mapped). On any other machine, every access
+//! goes into the batch.
 
-use super::blocks::{BlockAccess, DefinedBlock, Details, Ending, FetchedLine, Runnable, Step, to_usize};
+use super::blocks::{BlockAccess, DefinedBlock, Details, Ending, Runnable, Step, to_usize};
 use super::filter::Filter;
 use super::stages::Stages;
 use super::witness::Witness;
 use crate::attribute::{Attribution, Departure, Holder, LINE, Landing, Scope, Work};
-use crate::simulate::{FirstLevel, Frame, Operation, Request, Served};
 use crate::stream::{Accessor, Batch, BlockId, Counting, DataId, OWN_ADDRESS, Part, Reference, Symbols, Values};
 use crate::study::Error;
 
@@ -218,34 +217,6 @@ impl Executor<'_> {
         }
     }
 
-    /// Returns the position in the batch that the next access with an outcome will have.
-    #[inline(always)]
-    fn make_room(&mut self) -> usize {
-        if self.batch.is_full() {
-            seldom();
-            self.stages.flush(self.batch, Part::First, self.symbols);
-        }
-        self.batch.length()
-    }
-
-    /// Serves a request, and makes the prefetch that it calls for. The frames that they use are released from the filter.
-    #[inline(always)]
-    fn serve(&mut self, filter: &mut Filter, level: FirstLevel, request: Request) -> Served {
-        let mut served = self.stages.simulator.serve_at_once(level, request, &filter.times);
-        filter.release(level, served.frame);
-        filter.times.use_frame(served.frame);
-        if let Some(stride) = served.ahead
-            && let Some(frame) =
-                self.stages.simulator.prefetch_at_once(level, request.address, request.origin, stride, &filter.times)
-        {
-            filter.release(level, frame);
-            filter.times.use_frame(frame);
-            // In a cache of one way, the prefetch may have evicted the request's own line.
-            served.frame = if frame == served.frame { 0 } else { served.frame };
-        }
-        served
-    }
-
     /// Fetches a block's lines of code, but for those that are `done`. Takes the time, and returns the new time.
     #[inline(never)]
     fn fetch_lines(&mut self, filter: &mut Filter, block: u32, done: usize, now: u64) -> u64 {
@@ -258,21 +229,6 @@ impl Executor<'_> {
             }
         }
         filter.times.now
-    }
-
-    #[inline(always)]
-    pub fn fetch(&mut self, filter: &mut Filter, line: FetchedLine) {
-        let (address, origin) = (line.address + self.address_space, self.make_room());
-        let request =
-            Request { address, last_offset: LINE as u16 - 1, origin: origin as u16, operation: Operation::Load };
-        let served = self.serve(filter, FirstLevel::Code, request);
-        if served.has_outcome {
-            let accessor = Accessor::new(u32::MAX, Reference::Fetch, LINE as u32);
-            self.stages.add_served(self.batch, accessor, address, Attribution::of_fetch(line.site));
-        }
-        if served.frame != 0 {
-            filter.add_code(line.number, served.frame);
-        }
     }
 
     /// This leaves the registers to the loop that settles the hits.
@@ -376,95 +332,6 @@ impl Executor<'_> {
         };
         filter.times.use_frame(slot.frame);
         data
-    }
-
-    #[inline(never)]
-    fn serve_access_out_of_line(&mut self, filter: &mut Filter, accessor: Accessor, own_address: u64) -> DataId {
-        self.serve_access(filter, accessor, own_address)
-    }
-
-    /// Makes an access that the filter doesn't settle, and puts its line into the filter. Returns the owner of its granule.
-    #[inline(always)]
-    fn serve_access(&mut self, filter: &mut Filter, accessor: Accessor, own_address: u64) -> DataId {
-        let (address, position) = (own_address + self.address_space, self.make_room());
-        let (mut page, mut is_new_page) = (0, false);
-        if self.stages.simulator.translates() {
-            let known = self.stages.simulator.find_page(address);
-            (page, is_new_page) = (known.unwrap_or_else(|| self.add_page(filter, address, position)), known.is_none());
-            filter.times.use_frame(page);
-        }
-        let operation = if accessor.reference == Reference::Store { Operation::Store } else { Operation::Load };
-        let request = Request { address, last_offset: accessor.last_offset, origin: position as u16, operation };
-        let Served { mut frame, is_writable, has_outcome, .. } = self.serve(filter, FirstLevel::Data, request);
-        let line = self.stages.line_at(address, self.symbols);
-        let owner = line.owners.at(address);
-        if has_outcome || is_new_page || self.witness.is_some() {
-            // Only the study of causes asks where an array starts.
-            let is_owner_enough = self.witness.is_none() && owner != DataId::SEVERAL;
-            let holder = if is_owner_enough { Some(Holder::outside_arrays(owner)) } else { line.holder };
-            let attribution = self.stages.attribution(accessor, address, holder, self.symbols);
-            self.stages.add_served(self.batch, accessor, address, attribution);
-            if self.witness.is_some() {
-                frame = self.show_to_study(filter, frame, attribution, accessor, address);
-            }
-        }
-        if frame != 0 {
-            filter.add_data(own_address, frame, page, is_writable, line.owners);
-        }
-        owner
-    }
-
-    /// Translates an address that the first TLB lacks, and returns its page's frame.
-    #[inline(never)]
-    fn add_page(&mut self, filter: &mut Filter, address: u64, position: usize) -> Frame {
-        // A page may have been used later than its time says, through lines that are in the filter.
-        while filter.release_page(self.stages.simulator.oldest_page(address, &filter.times)) {}
-        self.stages.simulator.add_page(address, position)
-    }
-
-    /// Shows the batch's last access to the study of causes. Returns its frame, or 0 if its line must stay out of the filter.
-    #[inline(always)]
-    fn show_to_study(
-        &mut self,
-        filter: &Filter,
-        frame: Frame,
-        attribution: Attribution,
-        accessor: Accessor,
-        address: u64,
-    ) -> Frame {
-        let Some(witness) = &mut self.witness else { return frame };
-        self.stages.simulator.note(self.batch.length() - 1);
-        witness.see(frame, attribution, accessor, address, filter.times.now);
-        let is_watched = witness.wants_more_of(frame) && self.stages.simulator.is_sampled(address);
-        if witness.take_report_due() && self.stages.needs_hits() {
-            self.report_hits(filter);
-        }
-        if is_watched { 0 } else { frame }
-    }
-
-    /// Repeats, for the study of causes, the last access that it has seen to each line that has been hit since.
-    #[inline(never)]
-    fn report_hits(&mut self, filter: &Filter) {
-        let Some(witness) = self.witness.take() else { return };
-        let last_report = std::mem::replace(&mut witness.last_report, filter.times.now);
-        for first in filter.frames(FirstLevel::Data).step_by(u64::BITS as usize) {
-            // The host can't predict which frames have been used, so they are picked without a branch. The hits that
-            // closely follow an access which the study has seen say nothing new.
-            let is_due = |frame| {
-                (filter.times.of_frame[usize::from(frame)] > last_report) & (witness.time_seen(frame) <= last_report)
-            };
-            let mut due = (0..u64::BITS as Frame).fold(0, |due, bit| due | u64::from(is_due(first + bit)) << bit);
-            while due != 0 {
-                let frame = first + due.trailing_zeros() as Frame;
-                due &= due - 1;
-                if filter.tenant(frame).is_some() {
-                    let (seen, position) = (*witness.last_seen(frame), self.make_room());
-                    self.stages.add_served(self.batch, seen.accessor, seen.address, seen.attribution);
-                    self.stages.simulator.note(position);
-                }
-            }
-        }
-        self.witness = Some(witness);
     }
 
     /// Makes an access of any length. It counts the parts from the first of the kind `counted` on.

@@ -11,6 +11,7 @@ mod display;
 mod execute;
 mod filter;
 mod mapped;
+mod misses;
 mod recorded;
 mod results;
 mod scale;

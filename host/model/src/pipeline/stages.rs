@@ -13,7 +13,7 @@ use crate::attribute::{
     Sites, Timeline, Work,
 };
 use crate::free_memory;
-use crate::machine::{self, Machine};
+use crate::machine::{self, Machine, Prefetcher};
 use crate::simulate::{Detail, Footprint, LineSample, Outcomes, Simulator, Totals, memory_needed};
 use crate::stream::{
     Accessor, BATCH_CAPACITY, Batch, BlockId, Catalogue, Counting, DataId, Event, Flow, LocationId, Part, Symbols,
@@ -48,6 +48,8 @@ pub(super) struct Stages {
     costs: Costs,
     pub sites: Option<Sites>,
     pub simulator: Simulator,
+    /// Whether the first level of data cache has a prefetcher.
+    pub has_first_prefetcher: bool,
     pace: Pace,
     /// What the simulator has counted while counting was on, and what it has counted while that was off.
     totals: [Totals; 2],
@@ -101,6 +103,7 @@ impl Stages {
             costs: Costs::new(&machine),
             sites,
             simulator,
+            has_first_prefetcher: machine.levels[0].prefetcher != Prefetcher::None,
             pace: if can_filter { Pace::InBatches } else { Pace::AlwaysInBatches },
             totals: [Totals::zero(&machine), Totals::zero(&machine)],
             sums: Sums::new(&machine, &regions, &selection),
@@ -438,6 +441,25 @@ impl Stages {
         sites.attribution(accessor, tree.users_call(self.calls.context()), holder, |location| tree.is_library(location))
     }
 
+    /// The owners of an address's line, and what an access there counts for, if both are known without a search. Only the
+    /// study of causes needs to know where an array starts.
+    #[inline(always)]
+    pub fn recent_attribution(
+        &self,
+        accessor: Accessor,
+        address: u64,
+        needs_array: bool,
+    ) -> Option<(LineOwners, Attribution)> {
+        let sites = self.sites.as_ref()?;
+        let OwnedLine { owners, holder } = sites.map.recent_line_at(address)?;
+        let holder = match (holder, owners.at(address)) {
+            (Some(holder), _) => holder,
+            (None, owner) if owner != DataId::SEVERAL && !needs_array => Holder::outside_arrays(owner),
+            (None, _) => sites.map.recent_holder(address)?,
+        };
+        Some((owners, sites.recent_attribution(accessor, self.calls.tree.users_call(self.calls.context()), holder)?))
+    }
+
     /// Says what the access at this position of the batch counts for.
     #[inline(always)]
     pub fn attribute(&mut self, position: usize, attribution: Attribution) {
@@ -548,8 +570,14 @@ impl Stages {
     /// Adds an access that has gone through the first level to the batch.
     #[inline(always)]
     pub fn add_served(&mut self, batch: &mut Batch, accessor: Accessor, address: u64, attribution: Attribution) {
-        self.has_new_counts = true;
         self.attribute(batch.length(), attribution);
+        self.add_attributed(batch, accessor, address);
+    }
+
+    /// Does the same for one whose position has been [attributed](Self::attribute) already.
+    #[inline(always)]
+    pub fn add_attributed(&mut self, batch: &mut Batch, accessor: Accessor, address: u64) {
+        self.has_new_counts = true;
         batch.push_part(accessor, address);
     }
 }

@@ -3,6 +3,7 @@
 //! The order of the lines in a set then follows from [`UseTimes`], and not from the set's own ages. So the caller can make
 //! a hit by itself, by writing the time into the line's frame, and needn't pass it on at all.
 
+use tilewright_core::cache::Lookup;
 use wide::{f64x2, u64x2};
 
 use super::directory::Directory;
@@ -63,7 +64,7 @@ impl UseTimes {
 ///
 /// Every x86-64 can take the lesser of two floats in one instruction, but not that of two integers. So each time is made
 /// into a float, with its position in the lowest bits. Positive floats have the order of their bits.
-#[inline(never)]
+#[inline(always)]
 fn least_of<const PAIRS: usize>(times: &[u64; MAX_WAYS]) -> usize {
     const TWO: u64 = 2.0_f64.to_bits();
     let mut least = f64x2::splat(f64::MAX);
@@ -82,10 +83,16 @@ pub(crate) struct Served {
     pub frame: Frame,
     /// Whether a store to the line would now change nothing.
     pub is_writable: bool,
-    /// This is false for a hit that has led to nothing else.
-    pub has_outcome: bool,
     /// The caller must pass this to [`Simulator::prefetch_at_once`].
     pub ahead: Option<Stride>,
+}
+
+/// The same for a usual case, which has not been shown to the cache's prefetcher yet.
+#[derive(Clone, Copy)]
+pub(crate) struct UsuallyServed {
+    pub frame: Frame,
+    pub is_writable: bool,
+    pub lookup: Lookup,
 }
 
 impl Simulator {
@@ -137,30 +144,44 @@ impl Simulator {
     /// Serves a request that lies within one line.
     #[inline(always)]
     pub fn serve_at_once(&mut self, level: FirstLevel, request: Request, times: &UseTimes) -> Served {
-        let id = self.first_cache(level);
-        let (holders, queue) = (self.coherence.holders.as_mut(), &mut self.outcomes.queues[0]);
-        if let Some(cache) = self.caches[id].as_usual()
-            && let Some(served) = cache.serve_by_time(level, request, times, holders, queue)
-        {
-            return served;
+        let Request { address, last_offset, origin, operation } = request;
+        match self.serve_if_usual(level, request, times) {
+            Some(UsuallyServed { frame, is_writable, lookup }) => {
+                Served { frame, is_writable, ahead: self.train_prefetcher(level, address, frame, lookup) }
+            }
+            // The request is taken apart, so that the usual case needn't keep it in memory.
+            None => self.serve_by_general_rules(level, address, last_offset, origin, operation, times),
         }
-        // The request is taken apart, so that the usual case needn't keep it in memory.
-        self.serve_by_general_rules(
-            level,
-            request.address,
-            request.last_offset,
-            request.origin,
-            request.operation,
-            times,
-        )
+    }
+
+    /// Serves such a request without calling anything. Returns `None`, and changes nothing, if the case is unusual.
+    #[inline(always)]
+    pub fn serve_if_usual(&mut self, level: FirstLevel, request: Request, times: &UseTimes) -> Option<UsuallyServed> {
+        let id = self.first_cache(level);
+        let (holders, queue) = (&mut self.coherence.holders, self.outcomes.queues.first_mut()?);
+        self.caches.get_mut(id)?.serve_by_time(level, request, times, holders, queue)
+    }
+
+    /// Shows a load or a store to the prefetcher, if there is one. The result must go to
+    /// [`prefetch_at_once`](Self::prefetch_at_once).
+    #[inline(always)]
+    pub fn train_prefetcher(
+        &mut self,
+        level: FirstLevel,
+        address: u64,
+        frame: Frame,
+        lookup: Lookup,
+    ) -> Option<Stride> {
+        let (id, frame) = (self.first_cache(level), u32::from(frame) % MOST_FRAMES as u32);
+        self.caches[id].prefetch.as_mut()?.after(Operation::Load, lookup, address >> COMMON_LINE_SHIFT, frame)
     }
 
     /// Makes a store that hits in a frame of the data cache, whose line has been used since it came. Returns false, and
     /// changes nothing, if the case is unusual or may concern another core.
     #[inline(always)]
     pub fn dirty_at_once(&mut self, address: u64, frame: Frame) -> bool {
-        let (frame, holders) = (usize::from(frame) % MOST_FRAMES, self.coherence.holders.as_mut());
-        self.caches[self.core].as_usual().is_some_and(|cache| cache.dirty_by_time(address, frame, holders))
+        let (frame, holders) = (usize::from(frame) % MOST_FRAMES, &mut self.coherence.holders);
+        self.caches[self.core].dirty_by_time(address, frame, holders)
     }
 
     #[cold]
@@ -187,7 +208,6 @@ impl Simulator {
         Served {
             frame: served.resident.map_or(0, |resident| level as Frame + resident.frame as Frame),
             is_writable: request.operation == Operation::Store && is_settled,
-            has_outcome: true,
             ahead: served.ahead,
         }
     }
@@ -205,9 +225,8 @@ impl Simulator {
         let (id, line) = (self.first_cache(level), address >> COMMON_LINE_SHIFT);
         let target = self.caches[id].line_to_prefetch(line, stride)?;
         let request = self.caches[id].whole_line(Operation::Prefetch, target, origin);
-        let (holders, queue) = (self.coherence.holders.as_mut(), &mut self.outcomes.queues[0]);
-        let cache = self.caches[id].as_usual()?;
-        cache.prefetch_by_time(level, request, stride, times, holders, queue).or_else(|| {
+        let (holders, queue) = (&mut self.coherence.holders, &mut self.outcomes.queues[0]);
+        self.caches[id].prefetch_by_time(level, request, stride, times, holders, queue).or_else(|| {
             self.caches[id].directory.choose_victim(target, |set, ways| times.oldest_way(level, set, ways));
             self.prefetch(id, line, stride, origin);
             self.resume_batching();
@@ -225,6 +244,12 @@ impl Simulator {
     #[inline(always)]
     pub fn find_page(&mut self, address: u64) -> Option<Frame> {
         self.tlbs.find(self.core, address).map(|frame| FirstLevel::Tlb as Frame + frame as Frame)
+    }
+
+    /// Gives the answer of [`find_page`](Self::find_page), if that has been a frame lately.
+    #[inline(always)]
+    pub fn recent_page(&self, address: u64) -> Option<Frame> {
+        self.tlbs.recently_found(self.core, address).map(|frame| FirstLevel::Tlb as Frame + frame as Frame)
     }
 
     /// The frame in the set of an address's page that was used least recently, as far as `times` knows.

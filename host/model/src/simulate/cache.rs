@@ -117,6 +117,12 @@ impl Cache {
         self.directory.find(line)
     }
 
+    /// Whether a store that misses fetches its line even if it writes all of it.
+    #[inline(always)]
+    pub fn always_fetches(&self) -> bool {
+        self.policies.miss == StoreMiss::Fetch
+    }
+
     /// The cache as the loops for the usual cases see it, if they can run it.
     #[inline(always)]
     pub fn as_usual(&mut self) -> Option<UsualCache<'_>> {
@@ -124,11 +130,11 @@ impl Cache {
             return None;
         }
         Some(UsualCache {
+            always_fetches: self.always_fetches(),
             sets: self.directory.usual_sets(),
             line_shift: self.line_shift,
             has_uniform_lines: self.has_uniform_lines,
             level: self.id.level,
-            always_fetches: self.policies.miss == StoreMiss::Fetch,
             prefetch: self.prefetch.as_deref_mut(),
             counts: &mut self.counts,
         })

@@ -34,10 +34,11 @@ mod simulator;
 mod tlb;
 mod usual;
 
-pub(crate) use at_once::{FirstLevel, Frame, MOST_FRAMES, SPARE_FRAME, Served, UseTimes};
+pub(crate) use at_once::{FirstLevel, Frame, MOST_FRAMES, SPARE_FRAME, Served, UseTimes, UsuallyServed};
 pub(crate) use counts::Totals;
 pub(crate) use directory::{Directory, Footprint};
 pub(crate) use memory_map::RegionFinder;
 pub(crate) use outcomes::{LogEntry, Operation, Outcomes, Reason, Request, SharingKind, TlbMiss, Transfer};
+pub(crate) use prefetch::Stride;
 pub(crate) use recent::LineSample;
 pub(crate) use simulator::{CacheId, Detail, Simulator, cache_ids, memory_needed};

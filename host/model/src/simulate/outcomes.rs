@@ -213,13 +213,11 @@ impl Queue {
         QueueWriter { free: storage[*length..needed].iter_mut(), end: needed, length, log }
     }
 
+    /// The room for a fetch and its victim, and the length that the caller must add them to. It is `None` if the queue would
+    /// have to grow.
     #[inline(always)]
-    pub(super) fn push(&mut self, transfer: Transfer) {
-        if self.length >= self.storage.len() {
-            self.grow(self.length + BATCH_CAPACITY);
-        }
-        self.storage[self.length] = transfer;
-        self.length += 1;
+    pub(super) fn room_for_fill(&mut self) -> Option<(&mut [Transfer; 2], &mut usize)> {
+        Some((self.storage.get_mut(self.length..)?.first_chunk_mut()?, &mut self.length))
     }
 
     #[cold]

@@ -82,12 +82,6 @@ impl Prefetch {
         self.counts.issued += 1;
     }
 
-    /// Whether a frame's line was prefetched, and has not been used since.
-    #[inline(always)]
-    pub fn awaits_use(&self, frame: u32) -> bool {
-        self.tags[frame as usize] != 0
-    }
-
     /// Records a lookup that has left `line` in `frame`, and returns the distance to the line to prefetch now.
     #[inline(always)]
     pub fn after(&mut self, operation: Operation, lookup: Lookup, line: u64, frame: u32) -> Option<Stride> {

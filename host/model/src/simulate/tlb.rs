@@ -101,9 +101,16 @@ impl Tlbs {
     /// The frame of an address's page in the first level.
     #[inline(always)]
     pub fn find(&mut self, core: usize, address: u64) -> Option<u32> {
-        let (page, tlbs) = (address >> self.levels.first()?.page_shift(), self.cores.get_mut(core)?);
-        let found = tlbs.found[page as usize % FOUND_PAGES];
-        if found.page == page { Some(found.frame) } else { tlbs.search(page) }
+        let page = address >> self.levels.first()?.page_shift();
+        self.recently_found(core, address).or_else(|| self.cores.get_mut(core)?.search(page))
+    }
+
+    /// Gives the answer of [`find`](Self::find), if that has been a frame lately.
+    #[inline(always)]
+    pub fn recently_found(&self, core: usize, address: u64) -> Option<u32> {
+        let page = address >> self.levels.first()?.page_shift();
+        let found = self.cores.get(core)?.found[page as usize % FOUND_PAGES];
+        (found.page == page).then_some(found.frame)
     }
 
     /// Does [`Directory::choose_victim`] for an address's page in the first level.
