@@ -287,7 +287,7 @@ struct Contention {
     contended: f64,
 }
 
-/// Returns `None` if no other thread has run at the same time.
+/// Returns `None` if the other thread has seldom run at the same time.
 fn contend() -> Option<Contention> {
     let (counter, is_over) = (AtomicU64::new(0), Box::new(AtomicBool::new(false)));
     let add = || (0..LOADS).for_each(|_| _ = counter.fetch_add(1, Relaxed));
@@ -297,13 +297,15 @@ fn contend() -> Option<Contention> {
         std::thread::Builder::new().spawn_scoped(scope, rival).ok()?;
         let trial = |_| {
             let (before, seconds) = (counter.load(Relaxed), best(1, LOADS, |_| add()));
-            // A trial counts only if the other thread has had its share of the additions.
-            (2 * (counter.load(Relaxed) - before) >= 3 * LOADS as u64).then_some(seconds)
+            // On a busy machine the two threads may take turns on one core. The other then makes no addition during a trial, or
+            // a whole time slice's worth.
+            let by_rival = (counter.load(Relaxed) - before) as usize - LOADS;
+            (LOADS / 2..=8 * LOADS).contains(&by_rival).then_some(seconds)
         };
         let times: Vec<f64> = (0..50 * TRIALS).filter_map(trial).take(TRIALS).collect();
         is_over.store(true, Relaxed);
         Some(times)
     })?;
     times.sort_by(f64::total_cmp);
-    times.get(times.len() / 2).map(|&contended| Contention { alone, contended })
+    (2 * times.len() >= TRIALS).then(|| Contention { alone, contended: times[times.len() / 2] })
 }
