@@ -31,7 +31,7 @@ const PROGRAMS: [&str; 12] = [
 ];
 /// These three get inputs that are this many times as large for `--sample`.
 const SAMPLED: [&str; 3] = [PROGRAMS[3], PROGRAMS[6], PROGRAMS[7]];
-const SAMPLED_SCALE: u64 = 8;
+const SAMPLED_SCALE: u64 = 40;
 
 fn write_inputs(folder: &Path, scale: u64) -> Result<()> {
     let mut state = 1_u64;
