@@ -291,6 +291,11 @@ impl Assembler {
         self.with_memory(Width::Bits32, &[0x0f, 0x18], 0, memory);
     }
 
+    /// `prefetchw`, which also takes the line away from other cores.
+    pub fn prefetch_for_store(&mut self, memory: Memory) {
+        self.with_memory(Width::Bits32, &[0x0f, 0x0d], 1, memory);
+    }
+
     /// Compares 1 or 4 bytes, and changes the flags.
     pub fn compare_with_bytes(&mut self, memory: Memory, bytes: &[u8]) {
         self.with_memory(Width::Bits32, &[if bytes.len() == 1 { 0x80 } else { 0x81 }], 7, memory);

@@ -27,6 +27,8 @@ use crate::decode::{Gpr, GprSet, Plan, Source, Special, Step};
 use crate::program::Size;
 
 const CURSOR: usize = offset_of!(Context, control.cursor);
+/// The collector's core has the ring's lines from its last lap, so they are asked back this far ahead.
+const PREFETCH_WORDS: usize = 256;
 
 /// Whether the program can change a block without a system call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -250,6 +252,7 @@ impl<'a> BlockWriter<'a> {
             Mode::Recording => {
                 let header = RunHeader::new(self.request.first_number + exit as u32, self.words, is_special);
                 hot.store_constant(Width::Bits64, in_record(position, 0), header.0 as i32);
+                hot.prefetch_for_store(in_record(position, PREFETCH_WORDS));
                 hot.lea(position, Memory::at(position, 8 * (1 + self.words) as i32));
                 hot.store(in_context(CURSOR), position);
             }
