@@ -99,6 +99,7 @@ fn measure_round(sizes: &[usize], huge: &mut [u8], small: &mut [u8], mut timing:
         // Most programs stream through small pages, at whose ends the prefetchers stop.
         let streamed = per_thousand_cycles(stream(&small[..footprint(missed)]));
         let memory = &mut huge[..footprint(missed)];
+        // This brings the lines into the level that is about to be measured.
         stream(memory);
         *supply = Supply {
             streamed,

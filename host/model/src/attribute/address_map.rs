@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use wide::{u16x8, u64x2};
+use wide::u16x8;
 
 use super::page_table::{GRANULE, GRANULES_PER_PAGE, PAGE, PageTable, granule};
 use crate::stream::{ADDRESS_BITS, Contents, DataId, Owner, Symbols};
@@ -74,12 +74,6 @@ impl LineOwners {
     pub fn tags(self) -> [u64; GRANULES_PER_LINE] {
         std::array::from_fn(|granule| self.0 >> (granule as u32 * u16::BITS) << ADDRESS_BITS)
     }
-
-    /// The same, each in the first lane of a vector whose second is zero.
-    #[inline(always)]
-    pub fn tags_in_vectors(self) -> [u64x2; GRANULES_PER_LINE] {
-        std::array::from_fn(|granule| u64x2::new([self.0, 0]) >> (granule as u32 * u16::BITS) << ADDRESS_BITS)
-    }
 }
 
 type Granules = [Option<DataId>; GRANULES_PER_PAGE];
@@ -145,6 +139,7 @@ impl OwnedLine {
         }
     }
 
+    /// Gives the granules that small blocks hold to those blocks.
     #[inline(always)]
     fn beneath(self, small_blocks: Option<&Granules>, address: u64) -> Self {
         let Some(small) = small_blocks.map(|page| LineOwners::in_page(page, address)) else { return self };
@@ -156,6 +151,13 @@ impl OwnedLine {
 struct RecentOwner {
     addresses: Range<u64>,
     holder: Holder,
+}
+
+impl RecentOwner {
+    #[inline(always)]
+    fn slot(address: u64) -> usize {
+        (address / OWNER_SPAN) as usize % RECENT_OWNERS
+    }
 }
 
 pub(crate) struct AddressMap {
@@ -283,11 +285,11 @@ impl AddressMap {
         if let Some(KnownPage::Whole(holder)) = self.known_pages.get(address) {
             return *holder;
         }
-        let slot = (address / OWNER_SPAN) as usize % RECENT_OWNERS;
-        if !self.recent_owners[slot].addresses.contains(&address) {
+        self.recent_holder(address).unwrap_or_else(|| {
+            let slot = RecentOwner::slot(address);
             self.recent_owners[slot] = self.ask(address, symbols);
-        }
-        self.recent_owners[slot].holder
+            self.recent_owners[slot].holder
+        })
     }
 
     /// The owners of the line that holds an address.
@@ -308,7 +310,7 @@ impl AddressMap {
     /// The holder of an address that is in no small block, if it has been asked for lately.
     #[inline(always)]
     pub fn recent_holder(&self, address: u64) -> Option<Holder> {
-        let recent = &self.recent_owners[(address / OWNER_SPAN) as usize % RECENT_OWNERS];
+        let recent = &self.recent_owners[RecentOwner::slot(address)];
         recent.addresses.contains(&address).then_some(recent.holder)
     }
 

@@ -61,8 +61,10 @@ impl Timing {
         let supply = |missed: usize| {
             let latency = machine.levels.get(missed + 1).map_or(machine.memory_latency, |level| level.latency).max(1);
             let [scattered, streamed] = [6_000, 14_000].map(|overlap| (overlap / latency).clamp(1, 500));
+            // A written line has to go back, and takes 1.9 times as long.
             Supply { latency, scattered, written: (scattered * 10 / 19).max(1), streamed }
         };
+        // Each overlap is the number of misses in flight, times a thousand.
         let collisions = |overlap: u32| Collisions { rate: overlap / supply(0).latency, lines_kept: 0 };
         Self {
             supplies: std::array::from_fn(supply),

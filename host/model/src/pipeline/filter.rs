@@ -7,9 +7,8 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
-use wide::u64x2;
 
 use crate::attribute::{GRANULE, LINE, LineOwners};
 use crate::machine::Machine;
@@ -54,12 +53,11 @@ impl EarlyLine {
 }
 
 /// An empty slot is all zeros.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Zeroable)]
 #[repr(C, align(16))]
 pub(super) struct Slot {
     pub key: u64,
     pub frame: Frame,
-    padding: [u16; 3],
 }
 
 /// The line that a frame of a cache had when it was last put into the table.
@@ -185,9 +183,7 @@ impl Filter {
     #[inline(always)]
     pub fn add_data(&mut self, address: u64, frame: Frame, page: Frame, is_writable: bool, owners: LineOwners) {
         let line = (address / LINE * LINE) ^ if is_writable { 0 } else { READ_ONLY };
-        // A vector writes a key and its frame at once.
-        let untagged = u64x2::new([line, frame.into()]);
-        *self.data_entry(address) = owners.tags_in_vectors().map(|tag| bytemuck::must_cast(tag | untagged));
+        *self.data_entry(address) = owners.tags().map(|tag| Slot { key: tag | line, frame });
         self.add_tenant(frame, address, page);
         if page != 0 {
             self.lines_of_page[usize::from(page)] += 1;

@@ -42,8 +42,8 @@ impl Executor<'_> {
         usual.unwrap_or_else(|| self.serve_any_access(filter, accessor, own_address))
     }
 
-    /// Does that for an access whose page, data and site have all been met lately. It calls nothing until its end, so it saves
-    /// few registers. Returns `None` if the case is unusual, and the access then has yet to be made.
+    /// Serves an access whose page, data and site have all been met lately, which needs no search. Returns `None` if the case
+    /// is unusual, and the access then has yet to be made.
     #[inline(always)]
     fn serve_usual_access(
         &mut self,
@@ -85,6 +85,7 @@ impl Executor<'_> {
         self.show_to_study(filter, frame);
     }
 
+    /// Serves an access of any kind, and looks up whatever hasn't been met lately.
     #[cold]
     #[inline(never)]
     fn serve_any_access(&mut self, filter: &mut Filter, accessor: Accessor, own_address: u64) -> DataId {
@@ -115,7 +116,8 @@ impl Executor<'_> {
         self.stages.simulator.add_page(address, position)
     }
 
-    /// Shows the batch's last access to the study of causes. Its line leaves the filter again if that must see its next use too.
+    /// Shows the batch's last access to the study of causes. If the study must see the line's next use too, the line leaves
+    /// the filter again.
     #[inline(always)]
     fn show_to_study(&mut self, filter: &mut Filter, frame: Frame) {
         let (Some(witness), Some(sites)) = (&mut self.witness, &self.stages.sites) else { return };

@@ -87,7 +87,7 @@ pub(crate) struct Served {
     pub ahead: Option<Stride>,
 }
 
-/// The same for a usual case, which has not been shown to the cache's prefetcher yet.
+/// What an access has done in a usual case. The caller must still pass it to [`Simulator::train_prefetcher`].
 #[derive(Clone, Copy)]
 pub(crate) struct UsuallyServed {
     pub frame: Frame,

@@ -418,7 +418,10 @@ impl EvidenceCollector {
                 let distance = access.address.abs_diff(evidence.last_address);
                 let is_streamed = evidence.add_fill(access, line, attribution);
                 let verdicts = &mut evidence.verdicts[usize::from(outcome.levels_missed).min(LEVELS)];
-                let in_twin = in_twin.map_or(verdicts.presume(evidence.fills), |lookup| verdicts.add(lookup));
+                let in_twin = match in_twin {
+                    Some(lookup) => verdicts.add(lookup),
+                    None => verdicts.presume(evidence.fills),
+                };
                 evidence.add_cause(outcome, LineHistory { in_twin, is_streamed, distance, reuse }, &self.sizes);
             }
         }

@@ -27,7 +27,7 @@ use crate::decode::{Gpr, GprSet, Plan, Source, Special, Step};
 use crate::program::Size;
 
 const CURSOR: usize = offset_of!(Context, control.cursor);
-/// The collector's core has the ring's lines from its last lap, so they are asked back this far ahead.
+/// The ring's lines are in the cache of the core that last read them. They are prefetched this far ahead of the stores.
 const PREFETCH_WORDS: usize = 256;
 
 /// Whether the program can change a block without a system call.
