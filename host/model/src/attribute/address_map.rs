@@ -285,11 +285,11 @@ impl AddressMap {
         if let Some(KnownPage::Whole(holder)) = self.known_pages.get(address) {
             return *holder;
         }
-        self.recent_holder(address).unwrap_or_else(|| {
-            let slot = RecentOwner::slot(address);
+        let slot = RecentOwner::slot(address);
+        if !self.recent_owners[slot].addresses.contains(&address) {
             self.recent_owners[slot] = self.ask(address, symbols);
-            self.recent_owners[slot].holder
-        })
+        }
+        self.recent_owners[slot].holder
     }
 
     /// The owners of the line that holds an address.
@@ -305,13 +305,6 @@ impl AddressMap {
     pub fn recent_line_at(&self, address: u64) -> Option<OwnedLine> {
         let line = OwnedLine::in_page(self.known_pages.recent_answer(address)??, address)?;
         Some(line.beneath(self.small_blocks.recent_answer(address)?, address))
-    }
-
-    /// The holder of an address that is in no small block, if it has been asked for lately.
-    #[inline(always)]
-    pub fn recent_holder(&self, address: u64) -> Option<Holder> {
-        let recent = &self.recent_owners[RecentOwner::slot(address)];
-        recent.addresses.contains(&address).then_some(recent.holder)
     }
 
     #[cold]

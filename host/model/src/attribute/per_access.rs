@@ -39,11 +39,10 @@ impl AccessOutcomes {
             let outcome = &mut all[charge.origin() % BATCH_CAPACITY];
             let Charge::Transfer(transfer) = charge else { return };
             outcome.stall = outcome.stall.wrapping_add(cycles as u32);
-            if transfer.reason.is_miss() {
-                // The victim's write-back may miss too, but that is no miss of the access.
-                let is_own = outcome.levels_missed == transfer.sender && transfer.operation != Operation::WriteBack;
-                outcome.levels_missed += u8::from(is_own);
-            } else if transfer.reason == Reason::Prefetch && transfer.sender == 0 {
+            // The victim's write-back may miss too, but that is no miss of the access.
+            let is_own = (outcome.levels_missed == transfer.sender) & (transfer.operation != Operation::WriteBack);
+            outcome.levels_missed += u8::from(is_own & transfer.reason.is_miss());
+            if transfer.reason == Reason::Prefetch && transfer.sender == 0 {
                 (outcome.prefetched_line, outcome.has_prefetched) = (transfer.address >> transfer.line_shift, true);
                 outcome.levels_prefetched = 1;
             } else if transfer.reason == Reason::Prefetch {

@@ -60,24 +60,23 @@ impl RecentSite {
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(16))]
 pub(crate) struct Attribution {
-    /// Where the array starts that the access is in. One piece of data can have many arrays.
+    /// Where the array starts that the access is in. One piece of data can have many arrays. It is [`NO_ARRAY`] for a small object.
     start: u64,
     pub site: SiteId,
     /// The data, if the access is in a small heap block.
     small_block: Option<DataId>,
-    is_in_array: bool,
     /// This is 1 for a load or a store, and 0 for a fetch, which doesn't count among a site's accesses.
-    weight: u8,
+    weight: u16,
 }
 
 impl Attribution {
     #[inline(always)]
     fn of_access(site: SiteId, Holder { array_start, .. }: Holder) -> Self {
-        Self { start: array_start, site, small_block: None, is_in_array: array_start != NO_ARRAY, weight: 1 }
+        Self { start: array_start, site, small_block: None, weight: 1 }
     }
 
     pub fn of_fetch(site: SiteId) -> Self {
-        Self { site, ..Self::default() }
+        Self { start: NO_ARRAY, site, ..Self::default() }
     }
 
     #[inline(always)]
@@ -87,7 +86,7 @@ impl Attribution {
 
     /// The start of the array that the access is in, or `None` if it is in one of many small objects.
     pub fn array_start(&self) -> Option<u64> {
-        self.is_in_array.then_some(self.start)
+        (self.start != NO_ARRAY).then_some(self.start)
     }
 }
 
@@ -120,14 +119,14 @@ pub(crate) struct Sites {
     recent_sites: Box<[RecentSite; RECENT_SITES]>,
     pub map: AddressMap,
     /// An entry for each access of the batch, of which the first `resolved` are filled in.
-    pub attributions: Box<[Attribution; BATCH_CAPACITY]>,
+    pub attributions: [Attribution; BATCH_CAPACITY],
     resolved: usize,
 }
 
 impl Sites {
     pub fn new() -> Self {
         let (keys, accesses, ids, locations, recent, with_ranges) = Default::default();
-        let (map, attributions) = (AddressMap::new(), Box::new([Attribution::default(); BATCH_CAPACITY]));
+        let (map, attributions) = (AddressMap::new(), [Attribution::default(); BATCH_CAPACITY]);
         let recent_sites = Box::new([RecentSite::default(); _]);
         Self { keys, accesses, ids, locations, recent, with_ranges, recent_sites, map, attributions, resolved: 0 }
     }
@@ -150,27 +149,28 @@ impl Sites {
         holder: Holder,
         is_library: impl FnOnce(LocationId) -> bool,
     ) -> Attribution {
-        self.recent_attribution(accessor, users_call, holder).unwrap_or_else(|| {
-            let (location, data) = (self.location_of(accessor), holder.data);
-            let site = self.site(SiteKey { location, data, users_call: users_call.filter(|_| is_library(location)) });
-            let recent = RecentSite { site, ..RecentSite::new(accessor, users_call, data) };
-            self.recent_sites[recent.slot()] = recent;
-            Attribution::of_access(site, holder)
-        })
-    }
-
-    /// Gives the answer of [`attribution`](Self::attribution), if that has been asked for lately.
-    #[inline(always)]
-    pub fn recent_attribution(
-        &self,
-        accessor: Accessor,
-        users_call: Option<LocationId>,
-        holder: Holder,
-    ) -> Option<Attribution> {
         let wanted = RecentSite::new(accessor, users_call, holder.data);
         let recent = self.recent_sites[wanted.slot()];
-        (recent.accessor == wanted.accessor && recent.users_call == wanted.users_call && recent.data == wanted.data)
-            .then(|| Attribution::of_access(recent.site, holder))
+        let is_recent =
+            recent.accessor == wanted.accessor && recent.users_call == wanted.users_call && recent.data == wanted.data;
+        let site = if is_recent { recent.site } else { self.find_site(accessor, users_call, holder.data, is_library) };
+        Attribution::of_access(site, holder)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_site(
+        &mut self,
+        accessor: Accessor,
+        users_call: Option<LocationId>,
+        data: DataId,
+        is_library: impl FnOnce(LocationId) -> bool,
+    ) -> SiteId {
+        let location = self.location_of(accessor);
+        let site = self.site(SiteKey { location, data, users_call: users_call.filter(|_| is_library(location)) });
+        let recent = RecentSite { site, ..RecentSite::new(accessor, users_call, data) };
+        self.recent_sites[recent.slot()] = recent;
+        site
     }
 
     /// Sets the attribution of the access that is about to be added to the batch. The earlier ones must have theirs.
@@ -230,10 +230,9 @@ impl Sites {
         let location = self.location_of(accessor);
         self.recent.resize(self.recent.len().max(self.locations.len().min(number + 1)), RecentData::default());
         let attribution = Attribution {
-            start: addresses.start,
+            start: if contents == Contents::SmallObjects { NO_ARRAY } else { addresses.start },
             site: self.site(SiteKey { location, data, users_call: None }),
             small_block,
-            is_in_array: contents != Contents::SmallObjects,
             weight: (accessor.reference != Reference::Fetch).into(),
         };
         let known =

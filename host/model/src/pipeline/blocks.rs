@@ -102,11 +102,11 @@ pub(super) struct Step {
     /// No access straddles two lines if these bits of the lowest address are zero. It may also be [`UNALIGNED`] or [`LONG`].
     alignment_mask: u8,
     is_one_access: bool,
+    /// Whether it has reached into a second line with aligned accesses.
+    pub has_crossed_lines: bool,
 }
 
 impl Step {
-    pub const OFFSET_OF_TAGGED_LAST: usize = std::mem::offset_of!(Self, tagged_last);
-
     /// The position of the value that its displacements are added to, unless its address is fixed.
     pub fn value(&self) -> Option<u8> {
         (!self.has_fixed_address()).then_some(self.index)
@@ -143,12 +143,6 @@ impl Step {
     #[inline(always)]
     pub fn is_settled_by(&self, key: u64, base: u64) -> bool {
         (key ^ self.tagged_last.wrapping_add(base)) & i64::from(self.key_mask) as u64 == 0
-    }
-
-    /// Whether the filter has the data that it expects at its lowest address, given the key for that address.
-    #[inline(always)]
-    pub fn starts_as_expected(&self, key: u64, base: u64) -> bool {
-        self.is_settled_by(key, base.wrapping_sub(self.last_offset()))
     }
 
     #[inline(always)]
@@ -196,6 +190,8 @@ impl Step {
 pub(super) struct Details {
     pub blocks: Vec<BlockDetail>,
     pub steps: Vec<StepDetail>,
+    /// A copy of each step's `tagged_last`. That is all that compiled code reads of a step, and here it takes few of the host's lines.
+    pub tagged_lasts: Vec<u64>,
     pub accesses: Vec<BlockAccess>,
     pub instructions: Vec<CodeSite>,
     pub fetched: Vec<Range<u64>>,
@@ -261,8 +257,9 @@ pub(super) struct FilteredTotals {
 impl Details {
     /// Counts a step for this data from now on. `runs` is how many runs of its block have been counted.
     #[inline(always)]
-    pub fn count_step_for(&mut self, step: usize, data: DataId, runs: u64) {
-        let detail = &mut self.steps[step];
+    pub fn count_step_for(&mut self, step: &Step, data: DataId, runs: u64) {
+        self.tagged_lasts[step.number()] = step.tagged_last;
+        let detail = &mut self.steps[step.number()];
         let runs = runs - std::mem::replace(&mut detail.runs_before, runs);
         let Some(left) = detail.data.replace(data).filter(|_| runs > 0) else { return };
         if detail.previous == Some(left) {
@@ -270,7 +267,7 @@ impl Details {
         } else if detail.previous.is_none() {
             (detail.previous, detail.previous_runs) = (Some(left), runs);
         } else {
-            *self.earlier_runs.entry((step as u32, left)).or_default() += runs;
+            *self.earlier_runs.entry((step.number, left)).or_default() += runs;
         }
     }
 
@@ -429,9 +426,11 @@ impl Blocks {
             key_mask: !(if stores { LINE - 1 } else { (LINE - 1) | READ_ONLY }) as i16,
             alignment_mask: if bytes > LINE { LONG } else { alignment_mask.unwrap_or(UNALIGNED) },
             is_one_access: length == 1,
+            has_crossed_lines: false,
         };
         let accesses = first_access..details.accesses.len() as u32;
         details.steps.push(StepDetail { accesses, data: None, runs_before: 0, previous: None, previous_runs: 0 });
+        details.tagged_lasts.push(step.tagged_last);
         *rest = &rest[length..];
         step
     }

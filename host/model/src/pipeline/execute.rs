@@ -1,15 +1,15 @@
 //! Runs blocks: follows their calls, counts them, and passes their accesses to the simulator.
 //!
-//! On a usual machine, the hits in the first level stop at the [`Filter`]. The other accesses are served in
-//! [`misses`](super::misses). A microcontroller's blocks run in [`mapped`](super::mapped). On any other machine, every access
+//! On a usual machine, the hits in the first level stop at the [`Filter`]. The other accesses go on to
+//! [`steps`](super::steps). A microcontroller's blocks run in [`mapped`](super::mapped). On any other machine, every access
 //! goes into the batch.
 
-use super::blocks::{BlockAccess, DefinedBlock, Details, Ending, Runnable, Step, to_usize};
+use super::blocks::{BlockAccess, DefinedBlock, Details, Ending, Runnable, to_usize};
 use super::filter::Filter;
 use super::stages::Stages;
 use super::witness::Witness;
-use crate::attribute::{Attribution, Departure, Holder, LINE, Landing, Scope, Work};
-use crate::stream::{Accessor, Batch, BlockId, Counting, DataId, OWN_ADDRESS, Part, Reference, Symbols, Values};
+use crate::attribute::{Attribution, Departure, Landing, Scope, Work};
+use crate::stream::{Accessor, Batch, BlockId, Counting, OWN_ADDRESS, Part, Reference, Symbols, Values};
 use crate::study::Error;
 
 pub(super) fn undefined() -> Error {
@@ -24,6 +24,8 @@ pub(super) struct Executor<'a> {
     pub symbols: &'a mut dyn Symbols,
     /// That of the current core, if there is a filter and a study of causes.
     pub witness: Option<&'a mut Witness>,
+    /// Whether a TLB, a prefetcher or a witness must follow each miss of the first level.
+    pub follows_misses: bool,
     pub core: usize,
     /// What is added to a block's addresses to make the model's.
     pub address_space: u64,
@@ -88,8 +90,7 @@ pub(super) fn run_through_filter(
         } else {
             seldom();
             filter.times.now = now;
-            executor.run_step_out_of_line(filter, runs[Counting::On as usize], step, base);
-            now = filter.times.now;
+            now = executor.run_step_out_of_line(filter, step, base, runs[Counting::On as usize]);
         }
     }
     filter.times.now = now;
@@ -100,20 +101,6 @@ pub(super) fn run_through_filter(
     if block.ending > Ending::Depart {
         executor.leave(block, values, work);
     }
-}
-
-/// Runs a step that reaches into a second line, if it hits in both and has the data that it expects.
-#[inline(never)]
-fn hit_two_lines(filter: &mut Filter, step: &Step, base: u64) -> bool {
-    let (address, last) = (step.address(base), step.address(base) + step.last_offset());
-    let slots = [address, last].map(|address| filter.data_slot(address));
-    let hits = step.starts_as_expected(slots[0].key, base)
-        && slots[1].data(last, step.stores()).is_some()
-        && step.has_only_aligned_accesses(address);
-    if hits {
-        slots.into_iter().for_each(|slot| filter.times.use_frame(slot.frame));
-    }
-    hits
 }
 
 /// Runs a block without a filter.
@@ -229,125 +216,6 @@ impl Executor<'_> {
             }
         }
         filter.times.now
-    }
-
-    /// This leaves the registers to the loop that settles the hits.
-    #[inline(never)]
-    fn run_step_out_of_line(&mut self, filter: &mut Filter, runs: u64, step: &mut Step, base: u64) {
-        self.run_step(filter, runs, step, base);
-    }
-
-    /// Runs a step that the filter hasn't settled at a glance. `runs` is how many runs of its block have been counted.
-    #[inline(always)]
-    pub fn run_step(&mut self, filter: &mut Filter, runs: u64, step: &mut Step, base: u64) {
-        let address = step.address(base);
-        if address % LINE + step.last_offset() < LINE {
-            self.run_within_line(filter, runs, step, address);
-        } else if !hit_two_lines(filter, step, base) {
-            self.run_across_lines(filter, runs, step, address);
-        }
-    }
-
-    /// Only the first access of such a step can miss.
-    #[inline(always)]
-    fn run_within_line(&mut self, filter: &mut Filter, runs: u64, step: &mut Step, address: u64) {
-        let owner = if filter.data_slot(address).data(address, false).is_some() {
-            self.finish_within_line(filter, step, address, 0)
-        } else {
-            let owner = self.serve_access(filter, step.first_accessor, address + u64::from(step.first_offset));
-            if step.is_one_access() { Some(owner) } else { self.finish_within_line(filter, step, address, 1) }
-        };
-        if owner != Some(step.expected) {
-            self.change_data(runs, step, address, owner);
-        }
-    }
-
-    /// This is a quicker way to do what [`run_accesses`](Self::run_accesses) does.
-    #[inline(always)]
-    fn finish_within_line(&mut self, filter: &mut Filter, step: &Step, address: u64, done: usize) -> Option<DataId> {
-        let slot = filter.data_slot(address);
-        match slot.data(address, false) {
-            Some(owner) if slot.data(address, step.stores()).is_some() || self.make_writable(filter, address) => {
-                filter.times.use_frame(slot.frame);
-                Some(owner)
-            }
-            _ => self.run_accesses(filter, step, address, done),
-        }
-    }
-
-    #[inline(never)]
-    fn run_across_lines(&mut self, filter: &mut Filter, runs: u64, step: &mut Step, address: u64) {
-        let owner = self.run_accesses(filter, step, address, 0);
-        if owner != Some(step.expected) {
-            self.change_data(runs, step, address, owner);
-        }
-    }
-
-    /// Makes the first store to a line that is in the filter. Returns false, and changes nothing, if that takes more.
-    #[inline(always)]
-    fn make_writable(&mut self, filter: &mut Filter, address: u64) -> bool {
-        let is_done =
-            self.stages.simulator.dirty_at_once(address + self.address_space, filter.data_slot(address).frame);
-        if is_done {
-            filter.make_writable(address);
-        }
-        is_done
-    }
-
-    /// Counts a step for the data at its address from now on. `owner` is that of the address's granule, if it is known.
-    #[inline(never)]
-    fn change_data(&mut self, runs: u64, step: &mut Step, address: u64, owner: Option<DataId>) {
-        let data = self.stages.data_at(address + self.address_space, owner, self.symbols);
-        self.details.count_step_for(step.number(), data, runs);
-        // In a granule that variables share, only a fixed address is sure to stay with the same one.
-        let is_sure = step.fits_in_line() && (owner != Some(DataId::SEVERAL) || step.has_fixed_address());
-        step.expect(owner.filter(|_| is_sure).unwrap_or(DataId::UNKNOWN));
-    }
-
-    /// Makes the accesses of a step, but for those that are `done`. Returns the owner of the granule at its address, if that
-    /// has come up.
-    #[inline(never)]
-    fn run_accesses(&mut self, filter: &mut Filter, step: &Step, address: u64, done: usize) -> Option<DataId> {
-        let mut owner = None;
-        for position in to_usize(&self.details.steps[step.number()].accesses).skip(done) {
-            let BlockAccess { accessor, offset } = self.details.accesses[position];
-            let start = address + u64::from(offset);
-            if start % LINE + u64::from(accessor.bytes()) > LINE {
-                self.access_parts(filter, accessor, start, accessor.bytes(), Part::Continuation);
-                owner = owner.or(filter.data_slot(address).data(address, false));
-            } else {
-                let data = self.access(filter, accessor, start);
-                owner = if offset == 0 { Some(data) } else { owner };
-            }
-        }
-        owner
-    }
-
-    /// Makes an access that lies within one line. Returns the owner of its granule.
-    #[inline(always)]
-    fn access(&mut self, filter: &mut Filter, accessor: Accessor, own_address: u64) -> DataId {
-        let slot = filter.data_slot(own_address);
-        let Some(data) = slot.data(own_address, accessor.reference == Reference::Store) else {
-            return self.serve_access_out_of_line(filter, accessor, own_address);
-        };
-        filter.times.use_frame(slot.frame);
-        data
-    }
-
-    /// Makes an access of any length. It counts the parts from the first of the kind `counted` on.
-    #[inline(never)]
-    pub fn access_parts(&mut self, filter: &mut Filter, accessor: Accessor, address: u64, bytes: u32, counted: Part) {
-        for (address, accessor, part) in self.batch.parts(accessor, address, bytes) {
-            let own_address = address & OWN_ADDRESS;
-            let owner = self.access(filter, accessor, own_address);
-            if part == Part::Continuation || counted == Part::First {
-                let address = own_address + self.address_space;
-                let holder = (owner != DataId::SEVERAL).then(|| Holder::outside_arrays(owner));
-                let attribution = self.stages.attribution(accessor, address, holder, self.symbols);
-                self.stages.count_access(attribution);
-                self.stages.count_in_machine(address, part);
-            }
-        }
     }
 
     pub fn access_in_batch(&mut self, accessor: Accessor, address: u64, bytes: u32) {

@@ -93,6 +93,12 @@ fn entry(address: u64) -> usize {
 }
 
 impl Slot {
+    /// An empty slot may be taken for that of a line near address 0.
+    #[inline(always)]
+    pub fn has_line_of(self, address: u64) -> bool {
+        (self.key ^ address) & OWN_ADDRESS & !READ_ONLY < LINE
+    }
+
     /// The data of the granule, if the slot is for this address. For a store, the line must be writable as well.
     #[inline(always)]
     pub fn data(self, address: u64, is_store: bool) -> Option<DataId> {

@@ -3,14 +3,13 @@
 //! Each goes through the first level at once, which keeps the filter up to date. It also joins the batch, through which it
 //! later reaches the lower levels and the studies.
 
-use tilewright_core::cache::Lookup;
-
 use super::blocks::FetchedLine;
 use super::execute::Executor;
 use super::filter::Filter;
-use crate::attribute::{Attribution, LINE};
+use super::witness::SeenAccess;
+use crate::attribute::{Attribution, Holder, LINE, OwnedLine};
 use crate::simulate::{FirstLevel, Frame, Operation, Request, Served, Stride, UsuallyServed};
-use crate::stream::{Access, Accessor, DataId, Part, Reference};
+use crate::stream::{Accessor, DataId, Part, Reference};
 
 impl Executor<'_> {
     #[inline(always)]
@@ -26,26 +25,20 @@ impl Executor<'_> {
         }
     }
 
-    #[inline(never)]
-    pub fn serve_access_out_of_line(&mut self, filter: &mut Filter, accessor: Accessor, own_address: u64) -> DataId {
-        self.serve_access(filter, accessor, own_address)
-    }
-
     /// Makes an access that the filter doesn't settle, and puts its line into the filter. Returns the owner of its granule.
-    #[inline(always)]
+    #[inline(never)]
     pub fn serve_access(&mut self, filter: &mut Filter, accessor: Accessor, own_address: u64) -> DataId {
-        // Each branch is compiled for its own operation, so a load pays for none of a store's cases.
-        let usual = match accessor.reference {
-            Reference::Store => self.serve_usual_access(filter, accessor, own_address, Operation::Store),
-            _ => self.serve_usual_access(filter, accessor, own_address, Operation::Load),
-        };
+        let operation = if accessor.reference == Reference::Store { Operation::Store } else { Operation::Load };
+        let usual = self.serve_usual_access::<true>(filter, accessor, own_address, operation);
         usual.unwrap_or_else(|| self.serve_any_access(filter, accessor, own_address))
     }
 
-    /// Serves an access whose page, data and site have all been met lately, which needs no search. Returns `None` if the case
-    /// is unusual, and the access then has yet to be made.
+    /// Serves an access whose page and data have been met lately, which needs no search. Returns `None` if the case is
+    /// unusual, and the access then has yet to be made. `FOLLOWS` must be set if the executor follows misses.
+    ///
+    /// The next steps wait for the filter, so that is changed first. The host does the rest while it goes on with them.
     #[inline(always)]
-    fn serve_usual_access(
+    pub fn serve_usual_access<const FOLLOWS: bool>(
         &mut self,
         filter: &mut Filter,
         accessor: Accessor,
@@ -56,39 +49,36 @@ impl Executor<'_> {
         if self.batch.is_full() {
             return None;
         }
-        let page = if stages.simulator.translates() { stages.simulator.recent_page(address)? } else { 0 };
-        let (owners, attribution) = stages.recent_attribution(accessor, address, self.witness.is_some())?;
-        stages.attribute(position, attribution);
+        let page = if FOLLOWS && stages.simulator.translates() { stages.simulator.recent_page(address)? } else { 0 };
+        let OwnedLine { owners, holder } = stages.sites.as_ref()?.map.recent_line_at(address)?;
         let request = Request { address, last_offset: accessor.last_offset, origin: position as u16, operation };
         let UsuallyServed { frame, is_writable, lookup } =
             stages.simulator.serve_if_usual(FirstLevel::Data, request, &filter.times)?;
-        stages.add_attributed(self.batch, accessor, address);
         if page != 0 {
             filter.times.use_frame(page);
         }
         filter.release(FirstLevel::Data, frame);
         filter.times.use_frame(frame);
         filter.add_data(own_address, frame, page, is_writable, owners);
-        if self.witness.is_some() || self.stages.has_first_prefetcher {
-            self.follow_usual_access(filter, frame, lookup);
-        }
-        Some(owners.at(address))
-    }
 
-    /// Shows the batch's last access to the prefetcher and to the study of causes.
-    #[inline(never)]
-    fn follow_usual_access(&mut self, filter: &mut Filter, frame: Frame, lookup: Lookup) {
-        let Some(&Access { address, .. }) = self.batch.accesses().last() else { return };
-        if let Some(stride) = self.stages.simulator.train_prefetcher(FirstLevel::Data, address, frame, lookup) {
-            self.prefetch(filter, FirstLevel::Data, address, stride);
+        // Only the study of causes needs to know where an array starts.
+        let (owner, needs_array) = (owners.at(address), FOLLOWS && self.witness.is_some());
+        let holder = holder.or((owner != DataId::SEVERAL && !needs_array).then(|| Holder::outside_arrays(owner)));
+        let attribution = stages.attribution(accessor, address, holder, self.symbols);
+        stages.add_served(self.batch, accessor, address, attribution);
+        if FOLLOWS {
+            if let Some(stride) = stages.simulator.train_prefetcher(FirstLevel::Data, address, frame, lookup) {
+                self.prefetch(filter, FirstLevel::Data, address, stride);
+            }
+            self.show_to_study(filter, frame, SeenAccess::new(attribution, accessor, address));
         }
-        self.show_to_study(filter, frame);
+        Some(owner)
     }
 
     /// Serves an access of any kind, and looks up whatever hasn't been met lately.
     #[cold]
     #[inline(never)]
-    fn serve_any_access(&mut self, filter: &mut Filter, accessor: Accessor, own_address: u64) -> DataId {
+    pub fn serve_any_access(&mut self, filter: &mut Filter, accessor: Accessor, own_address: u64) -> DataId {
         let (address, position) = (own_address + self.address_space, self.make_room());
         let mut page = 0;
         if self.stages.simulator.translates() {
@@ -104,7 +94,7 @@ impl Executor<'_> {
         if frame != 0 {
             filter.add_data(own_address, frame, page, is_writable, line.owners);
         }
-        self.show_to_study(filter, frame);
+        self.show_to_study(filter, frame, SeenAccess::new(attribution, accessor, address));
         line.owners.at(address)
     }
 
@@ -119,12 +109,11 @@ impl Executor<'_> {
     /// Shows the batch's last access to the study of causes. If the study must see the line's next use too, the line leaves
     /// the filter again.
     #[inline(always)]
-    fn show_to_study(&mut self, filter: &mut Filter, frame: Frame) {
-        let (Some(witness), Some(sites)) = (&mut self.witness, &self.stages.sites) else { return };
-        let [earlier @ .., Access { address, accessor }] = self.batch.accesses() else { return };
-        witness.see(frame, sites.attributions[earlier.len()], *accessor, *address, filter.times.now);
-        self.stages.simulator.note(earlier.len());
-        if witness.wants_more_of(frame) && self.stages.simulator.is_sampled(*address) {
+    fn show_to_study(&mut self, filter: &mut Filter, frame: Frame, access: SeenAccess) {
+        let Some(witness) = &mut self.witness else { return };
+        witness.see(frame, access, filter.times.now);
+        self.stages.simulator.note(self.batch.length() - 1);
+        if witness.wants_more_of(frame) && self.stages.simulator.is_sampled(access.address) {
             filter.release(FirstLevel::Data, frame);
         }
         if witness.take_report_due() && self.stages.needs_hits() {

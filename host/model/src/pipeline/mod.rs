@@ -17,6 +17,7 @@ mod results;
 mod scale;
 mod simulation;
 mod stages;
+mod steps;
 mod stream;
 mod sums;
 mod tracer;

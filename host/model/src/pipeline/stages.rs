@@ -56,7 +56,7 @@ pub(super) struct Stages {
     sums: Sums,
     pub calls: CallStacks,
     /// The context of each access of the batch.
-    contexts: Box<[ContextId; BATCH_CAPACITY]>,
+    contexts: [ContextId; BATCH_CAPACITY],
     timeline: Timeline,
     /// The instructions of all the blocks so far, whether or not they were counted.
     pub instructions_run: u64,
@@ -108,7 +108,7 @@ impl Stages {
             totals: [Totals::zero(&machine), Totals::zero(&machine)],
             sums: Sums::new(&machine, &regions, &selection),
             calls: CallStacks::new(),
-            contexts: Box::new([ContextId::default(); BATCH_CAPACITY]),
+            contexts: [ContextId::default(); BATCH_CAPACITY],
             timeline: Timeline::default(),
             instructions_run: 0,
             instructions_at_checkpoint: 0,
@@ -441,25 +441,6 @@ impl Stages {
         sites.attribution(accessor, tree.users_call(self.calls.context()), holder, |location| tree.is_library(location))
     }
 
-    /// The owners of an address's line, and what an access there counts for, if both are known without a search. Only the
-    /// study of causes needs to know where an array starts.
-    #[inline(always)]
-    pub fn recent_attribution(
-        &self,
-        accessor: Accessor,
-        address: u64,
-        needs_array: bool,
-    ) -> Option<(LineOwners, Attribution)> {
-        let sites = self.sites.as_ref()?;
-        let OwnedLine { owners, holder } = sites.map.recent_line_at(address)?;
-        let holder = match (holder, owners.at(address)) {
-            (Some(holder), _) => holder,
-            (None, owner) if owner != DataId::SEVERAL && !needs_array => Holder::outside_arrays(owner),
-            (None, _) => sites.map.recent_holder(address)?,
-        };
-        Some((owners, sites.recent_attribution(accessor, self.calls.tree.users_call(self.calls.context()), holder)?))
-    }
-
     /// Says what the access at this position of the batch counts for.
     #[inline(always)]
     pub fn attribute(&mut self, position: usize, attribution: Attribution) {
@@ -468,12 +449,14 @@ impl Stages {
     }
 
     /// Counts an access for its site and its context, where the runs of its block don't do that.
+    #[inline(always)]
     pub fn count_access(&mut self, attribution: Attribution) {
         self.sites.iter_mut().for_each(|sites| sites.count_accesses(attribution.site, self.counting, 1));
         self.add_partial_work(Work::new(0, 1));
     }
 
     /// Counts such an access for the first level and the TLB too, which a batch would have done.
+    #[inline(always)]
     pub fn count_in_machine(&mut self, address: u64, part: Part) {
         let is_new_page = self.machine.tlbs.first().is_some_and(|tlb| address & (tlb.page_bytes() - 1) == 0);
         if self.counting == Counting::On {
@@ -571,12 +554,6 @@ impl Stages {
     #[inline(always)]
     pub fn add_served(&mut self, batch: &mut Batch, accessor: Accessor, address: u64, attribution: Attribution) {
         self.attribute(batch.length(), attribution);
-        self.add_attributed(batch, accessor, address);
-    }
-
-    /// Does the same for one whose position has been [attributed](Self::attribute) already.
-    #[inline(always)]
-    pub fn add_attributed(&mut self, batch: &mut Batch, accessor: Accessor, address: u64) {
         self.has_new_counts = true;
         batch.push_part(accessor, address);
     }

@@ -211,6 +211,7 @@ impl Stream<'_> {
             (filter, witness) = (Some(&mut *core.filter), core.witness.as_mut());
         }
         let executor = Executor {
+            follows_misses: witness.is_some() || stages.has_first_prefetcher || stages.simulator.translates(),
             batch,
             stages,
             details,

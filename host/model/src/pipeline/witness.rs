@@ -21,6 +21,13 @@ pub(super) struct SeenAccess {
     uses: u8,
 }
 
+impl SeenAccess {
+    #[inline(always)]
+    pub fn new(attribution: Attribution, accessor: Accessor, address: u64) -> Self {
+        Self { attribution, accessor, address, uses: 0 }
+    }
+}
+
 pub(super) struct Witness {
     /// These two have an entry for each frame of the data cache.
     seen: Box<[SeenAccess; MOST_FRAMES]>,
@@ -55,12 +62,12 @@ impl Witness {
 
     /// Records an access that the study is shown.
     #[inline(always)]
-    pub fn see(&mut self, frame: Frame, attribution: Attribution, accessor: Accessor, address: u64, time: u64) {
+    pub fn see(&mut self, frame: Frame, access: SeenAccess, time: u64) {
         self.notes += 1;
         let counts_uses = self.watched_uses > 0;
         let seen = self.last_seen(frame);
-        let uses = if counts_uses && (seen.address ^ address) < LINE { seen.uses.saturating_add(1) } else { 1 };
-        *seen = SeenAccess { attribution, accessor, address, uses };
+        let uses = if counts_uses && (seen.address ^ access.address) < LINE { seen.uses.saturating_add(1) } else { 1 };
+        *seen = SeenAccess { uses, ..access };
         self.times[usize::from(frame) % MOST_FRAMES] = time;
     }
 

@@ -110,14 +110,13 @@ impl Cache {
         let ([fetch, write_back], length) = queue.room_for_fill()?;
         *fetch = Transfer { address, origin, last_offset, operation, reason, sender, line_shift };
         let Replaced { way, victim } = set.replace_way(times.oldest_way(level, index, sets.associativity.ways()), line);
-        *length += 1;
+        // The host can't predict whether the victim is dirty. So its entry is always written, and only counted if it is.
+        let was_dirty = set.exchange_dirty(way, operation == Operation::Store);
+        let (address, operation, reason) = (victim << COMMON_LINE_SHIFT, Operation::WriteBack, Reason::DirtyVictim);
+        *write_back = Transfer { address, origin, last_offset: LAST_OFFSET, operation, reason, sender, line_shift };
+        *length += 1 + usize::from(was_dirty);
         self.counts.evictions += 1;
-        if set.exchange_dirty(way, operation == Operation::Store) {
-            let (address, operation, reason) = (victim << COMMON_LINE_SHIFT, Operation::WriteBack, Reason::DirtyVictim);
-            *write_back = Transfer { address, origin, last_offset: LAST_OFFSET, operation, reason, sender, line_shift };
-            *length += 1;
-            self.counts.bytes_out += 1 << COMMON_LINE_SHIFT;
-        }
+        self.counts.bytes_out += u64::from(was_dirty) << COMMON_LINE_SHIFT;
         Some(frame(index, way))
     }
 }

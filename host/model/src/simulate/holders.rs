@@ -8,7 +8,7 @@
 /// With this many entries for each block that the caches hold, few blocks share an entry.
 const SPARSENESS: usize = 32;
 /// An alarm takes about as long as adding this many blocks to a new table.
-const BLOCKS_PER_ALARM: usize = 8;
+const BLOCKS_PER_ALARM: usize = 2;
 
 /// Nobody, one core, or several.
 #[derive(Clone, Copy, PartialEq, Eq, bytemuck::Zeroable)]

@@ -225,9 +225,7 @@ impl<L: Lanes> Set<L> {
     #[inline(always)]
     pub fn exchange_dirty(&mut self, way: Way, is_dirty: bool) -> bool {
         let was_dirty = self.dirty & way.bit() != 0;
-        if was_dirty != is_dirty {
-            self.dirty ^= way.bit();
-        }
+        self.dirty = self.dirty & !way.bit() | (way.bit() * u32::from(is_dirty));
         was_dirty
     }
 

@@ -12,6 +12,7 @@ pub struct LocationId(pub u32);
 
 /// An index into [`Catalogue::data`]. It is small, and has a niche, because a shadow of the whole heap is made of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[repr(transparent)]
 pub struct DataId(NonZeroU16);
 
 impl DataId {

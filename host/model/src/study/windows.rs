@@ -73,8 +73,7 @@ impl Windows {
         counting: Counting,
     ) {
         if self.to_skip > 0 {
-            self.to_skip = self.to_skip.saturating_sub(positions.len() as u64);
-            return;
+            return self.pass(positions.len());
         }
         self.open.extend(positions.iter().copied().map(usize::from).map(|position| {
             let (access, attribution) = (&accesses[position], &sites.attributions[position]);
@@ -92,6 +91,16 @@ impl Windows {
         if self.open.len() > LENGTH - BATCH_CAPACITY {
             self.close_window();
         }
+    }
+
+    /// Passes over some accesses between two windows.
+    pub fn pass(&mut self, accesses: usize) {
+        self.to_skip = self.to_skip.saturating_sub(accesses as u64);
+    }
+
+    /// Whether the run is between two windows that are several times their length apart.
+    pub fn is_in_long_gap(&self) -> bool {
+        !self.is_open() && self.gap > LENGTH as u64
     }
 
     pub fn is_open(&self) -> bool {

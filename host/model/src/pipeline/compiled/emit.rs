@@ -15,19 +15,19 @@ use super::session::Session;
 use crate::attribute::{GRANULE, Landing, Scope};
 use crate::pipeline::blocks::{DefinedBlock, Details, Ending, Runnable, Step, to_usize};
 use crate::pipeline::filter::{Filter, Slot};
-use crate::stream::{BlockId, Recorded};
+use crate::stream::{ADDRESS_BITS, BlockId, Recorded};
 
 /// A called function keeps these six registers.
 const FILTER: Gpr = Gpr::RBX;
 const NOW: Gpr = Gpr::RBP;
-const STEPS: Gpr = Gpr::R12;
+const TAGGED_LASTS: Gpr = Gpr::R12;
 const NEXT: Gpr = Gpr::R13;
 const WORK: Gpr = Gpr::R14;
 const SESSION: Gpr = Gpr::R15;
-const KEPT: [Gpr; 6] = [FILTER, NOW, STEPS, NEXT, WORK, SESSION];
+const KEPT: [Gpr; 6] = [FILTER, NOW, TAGGED_LASTS, NEXT, WORK, SESSION];
 
 const COLD_START: u64 = BYTES / 2;
-/// Accesses that lie further apart than this so often reach into a second line that both ends are always looked up.
+/// Accesses that lie further apart than this often reach into a second line, even if they haven't yet.
 const MOST_BYTES_IN_ONE_LINE: u64 = 16;
 
 macro_rules! field {
@@ -107,7 +107,7 @@ impl Emitter {
         code.align(ENTRANCE);
         KEPT.into_iter().chain([Gpr::RAX]).for_each(|register| code.push(register));
         code.copy(SESSION, Gpr::RDI);
-        let fixed = [(FILTER, field!(filter)), (STEPS, field!(steps))];
+        let fixed = [(FILTER, field!(filter)), (TAGGED_LASTS, field!(tagged_lasts))];
         changing.into_iter().chain(fixed).for_each(|(register, field)| code.load(register, field));
 
         self.dispatch = code.here();
@@ -119,7 +119,7 @@ impl Emitter {
         let (block, entry) = (&runnable.blocks[id.0 as usize], self.hot.here());
         let counter = i32::try_from(size_of::<[u64; 2]>() * id.0 as usize).ok()?;
         // The offsets of its steps must fit in an instruction too.
-        i32::try_from(size_of::<Step>() * block.steps.end as usize).ok()?;
+        i32::try_from(size_of::<u64>() * block.steps.end as usize).ok()?;
         if block.ending == Ending::Return {
             self.load_stack_pointer(Gpr::RAX, block);
             self.hot.compare(Bits64, Gpr::RAX, field!(stop_at_return));
@@ -184,7 +184,7 @@ impl Emitter {
     }
 
     fn run_step(&mut self, step: &Step, BlockId(block): BlockId) {
-        let tagged_last = Memory::at(STEPS, (size_of::<Step>() * step.number() + Step::OFFSET_OF_TAGGED_LAST) as i32);
+        let tagged_last = Memory::at(TAGGED_LASTS, (size_of::<u64>() * step.number()) as i32);
         let first = step.low_bits(0) as i32;
         match (step.value(), step.alignment_mask()) {
             (None, _) => {
@@ -193,18 +193,23 @@ impl Emitter {
                 self.check_key(Gpr::RAX, slot, step);
                 self.use_slot(slot);
             }
-            (Some(index), Some(mask)) if step.last_offset() >= MOST_BYTES_IN_ONE_LINE && !step.is_one_access() => {
+            (Some(index), Some(mask)) if may_cross_lines(step) => {
                 let last_offset = step.last_offset() as i32;
                 self.hot.load(Gpr::RAX, value(index));
                 self.hot.lea_half(Gpr::RCX, Memory::at(Gpr::RAX, first));
-                self.hot.test_bits(Gpr::RCX, mask);
-                self.hot.jump_if(Condition::NOT_EQUAL, self.cold.here());
+                if mask != 0 {
+                    self.hot.test_bits(Gpr::RCX, mask);
+                    self.hot.jump_if(Condition::NOT_EQUAL, self.cold.here());
+                }
                 self.hot.lea_half(Gpr::RDX, Memory::at(Gpr::RCX, last_offset));
                 let slots = [Gpr::RCX, Gpr::RDX].map(|low_bits| self.find_slot(low_bits));
                 self.hot.combine(Add, Bits64, Gpr::RAX, tagged_last);
                 self.hot.lea(Gpr::RSI, Memory::at(Gpr::RAX, -last_offset));
                 self.check_key(Gpr::RSI, slots[0], step);
-                self.check_key(Gpr::RAX, slots[1], step);
+                // The data of the second line doesn't matter, so its tag is shifted out.
+                self.compare_key(Gpr::RAX, slots[1], step);
+                self.hot.shift_left(Gpr::RAX, (u64::BITS - ADDRESS_BITS) as u8);
+                self.hot.jump_if(Condition::NOT_EQUAL, self.cold.here());
                 slots.into_iter().for_each(|slot| self.use_slot(slot));
             }
             (Some(index), _) => {
@@ -232,9 +237,14 @@ impl Emitter {
 
     /// Jumps to the stub that is written next, unless a slot has the line and the data of a tagged address.
     fn check_key(&mut self, tagged: Gpr, slot: Memory, step: &Step) {
+        self.compare_key(tagged, slot, step);
+        self.hot.jump_if(Condition::NOT_EQUAL, self.cold.here());
+    }
+
+    /// Leaves in `tagged` the bits that matter and differ.
+    fn compare_key(&mut self, tagged: Gpr, slot: Memory, step: &Step) {
         self.hot.combine(Xor, Bits64, tagged, slot.plus(offset_of!(Slot, key) as i32));
         self.hot.combine_with_constant(And, Bits64, tagged, step.key_mask().into());
-        self.hot.jump_if(Condition::NOT_EQUAL, self.cold.here());
     }
 
     fn use_slot(&mut self, slot: Memory) {
@@ -284,6 +294,11 @@ impl Emitter {
             self.hot.lea(to, Memory::at(to, block.stack_displacement));
         }
     }
+}
+
+/// Whether it pays to look up both ends of a step.
+fn may_cross_lines(step: &Step) -> bool {
+    step.has_crossed_lines || (step.last_offset() >= MOST_BYTES_IN_ONE_LINE && !step.is_one_access())
 }
 
 /// Jumps to the code for the next execution, or to the exit, which is also where the memory starts.

@@ -26,7 +26,8 @@ pub(super) struct Session<'a, 'e> {
     pub now: u64,
     pub work: Work,
     pub filter: *mut Filter,
-    pub steps: *mut Step,
+    pub tagged_lasts: *const u64,
+    steps: *mut Step,
     runs: *mut [u64; 2],
     executor: &'a mut Executor<'e>,
 }
@@ -61,6 +62,7 @@ pub(super) fn run(
         now: filter.times.now,
         work,
         filter,
+        tagged_lasts: executor.details.tagged_lasts.as_ptr(),
         steps: runnable.steps.as_mut_ptr(),
         runs,
         executor,
@@ -89,8 +91,7 @@ impl Session<'_, '_> {
         let (filter, step, [runs, _]) =
             unsafe { (&mut *self.filter, &mut *self.steps.add(number as usize), *self.runs.add(block as usize)) };
         filter.times.now = now;
-        self.executor.run_step(filter, runs, step, base);
-        filter.times.now
+        self.executor.run_step(filter, step, base, runs)
     }
 
     /// Fetches a line of code that the filter lacks. Takes the time, and returns one that no frame has yet.

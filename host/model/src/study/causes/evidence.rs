@@ -1,7 +1,8 @@
 //! Gathers evidence on why each site misses, while the run goes on.
 //!
 //! A miss in the first level is a conflict if that level's twin would have hit. The twin runs only in the [`Windows`], which
-//! cover all of a short run. Between them, a site is taken to have conflicts as often as within them.
+//! cover all of a short run. Between them, a site is taken to have conflicts as often as within them. Once a run has
+//! missed millions of times, only a share of the batches between them is studied at all.
 //!
 //! A twin for each further level would cost too much, so only a sample of the lines is followed. The reuse distances among
 //! those lines, scaled up, estimate the true ones (Waldspurger and others, "Efficient MRC Construction with SHARDS", 2015).
@@ -27,6 +28,11 @@ const SAMPLING: u64 = 64;
 /// A microcontroller has so few lines that the usual share would be too few to tell anything.
 const MICROCONTROLLER_SAMPLING: u64 = 4;
 
+/// Where the windows are far apart, one in this many stretches of batches between them is studied.
+const THINNING: u64 = 8;
+/// A stretch is long enough that its first fills, which seem to continue no stream, hardly count.
+const BATCHES_IN_STRETCH: u64 = 16;
+
 /// The twin's entry for an access is prefetched this many accesses ahead.
 const LOOK_AHEAD: usize = 16;
 
@@ -41,9 +47,9 @@ pub(crate) struct Share {
 }
 
 impl Share {
-    fn add(&mut self, stall: u32) {
-        self.misses += 1;
-        self.stall += u64::from(stall);
+    fn add(&mut self, stall: u32, weight: u64) {
+        self.misses += weight;
+        self.stall += weight * u64::from(stall);
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -121,6 +127,8 @@ pub(crate) struct Evidence {
     pub spared_tlb_misses: u64,
     /// The misses of the last TLB, and the stall for those of all.
     pub tlb: Share,
+    /// The fills that were looked at. In a long run, each may stand for several.
+    fills_seen: u64,
     /// Entry n is for the fills that have missed n levels, and that the twin has seen.
     verdicts: [Verdicts; LEVELS + 1],
     /// The lines that it brought into the first level, and how many of those were for stores.
@@ -191,61 +199,63 @@ impl Evidence {
 
     /// Records that an access has brought a line into the first level. Returns whether it continues a stream.
     #[inline(always)]
-    fn add_fill(&mut self, access: &Access, line: u64, attribution: &Attribution) -> bool {
+    fn add_fill(&mut self, access: &Access, line: u64, attribution: &Attribution, weight: u64) -> bool {
         let is_streamed = self.last_lines.iter().any(|earlier| line.wrapping_sub(*earlier).wrapping_add(1) <= 2);
-        self.last_lines[(self.fills % 4) as usize] = line;
-        self.vote(access.address.abs_diff(self.last_address));
+        self.last_lines[(self.fills_seen % 4) as usize] = line;
+        self.vote(access.address.abs_diff(self.last_address), weight);
         self.last_address = access.address;
-        self.fills += 1;
-        self.store_fills += u64::from(access.reference() == Reference::Store);
+        self.fills_seen += 1;
+        self.fills += weight;
+        self.store_fills += weight * u64::from(access.reference() == Reference::Store);
         self.array_start = attribution.array_start();
         is_streamed
     }
 
     #[inline(always)]
-    fn vote(&mut self, distance: u64) {
+    fn vote(&mut self, distance: u64, weight: u64) {
         if self.stride_lead == 0 && distance != self.stride {
             (self.stride, self.stride_repeats) = (distance, 0);
         }
         let agrees = distance == self.stride;
         self.stride_lead = if agrees { self.stride_lead + 1 } else { self.stride_lead - 1 };
-        self.stride_repeats += u64::from(agrees);
+        self.stride_repeats += weight * u64::from(agrees);
     }
 
     /// Adds a fill's stall to its cause. `sizes` has the size of each level, in lines of the first.
     #[inline(always)]
-    fn add_cause(&mut self, outcome: &AccessOutcome, history: LineHistory, sizes: &[u64]) {
+    fn add_cause(&mut self, outcome: &AccessOutcome, history: LineHistory, sizes: &[u64], weight: u64) {
         let stall = outcome.stall;
         if outcome.sharing.is_none() {
             let follows_stride =
                 history.distance == self.stride && self.stride_lead > 2 && self.stride <= PREFETCH_REACH;
             let lines = if history.is_streamed || follows_stride { &mut self.foreseen } else { &mut self.unforeseen };
-            lines[usize::from(outcome.levels_missed.wrapping_sub(1)) % LEVELS] += u64::from(outcome.levels_missed > 0);
+            lines[usize::from(outcome.levels_missed.wrapping_sub(1)) % LEVELS] +=
+                weight * u64::from(outcome.levels_missed > 0);
             self.foreseen[usize::from(outcome.levels_prefetched.wrapping_sub(1)) % LEVELS] +=
-                u64::from(outcome.has_prefetched);
+                weight * u64::from(outcome.has_prefetched);
         }
         match (usize::from(outcome.levels_missed).checked_sub(1), outcome.sharing) {
-            (_, Some(SharingKind::False)) => self.false_sharing.add(stall),
-            (_, Some(SharingKind::True)) => self.true_sharing.add(stall),
+            (_, Some(SharingKind::False)) => self.false_sharing.add(stall, weight),
+            (_, Some(SharingKind::True)) => self.true_sharing.add(stall, weight),
             (None, Some(SharingKind::Prefetched)) => {}
-            (Some(level), _) if history.in_twin == Lookup::Hit => self.conflicts[level].add(stall),
+            (Some(level), _) if history.in_twin == Lookup::Hit => self.conflicts[level].add(stall, weight),
             (Some(level), _) if !history.is_streamed => {
-                self.scattered[level].add(stall);
+                self.scattered[level].add(stall, weight);
                 let samples = &mut self.samples[level];
                 match history.reuse {
                     Reuse::NotSampled => {}
-                    Reuse::FirstUse => samples.first_uses += 1,
+                    Reuse::FirstUse => samples.first_uses += weight,
                     // Near a level's size, the error of sampling could make a capacity miss look like a conflict.
-                    Reuse::Within(lines) if level > 0 && 4 * lines <= 3 * sizes[level] => samples.conflicts += 1,
+                    Reuse::Within(lines) if level > 0 && 4 * lines <= 3 * sizes[level] => samples.conflicts += weight,
                     Reuse::Within(lines) => {
                         let size = lines.max(sizes[level] + 1).next_power_of_two().ilog2() as usize;
                         samples.by_size_needed.resize(samples.by_size_needed.len().max(size + 1), 0);
-                        samples.by_size_needed[size] += 1;
+                        samples.by_size_needed[size] += weight;
                     }
                 }
             }
             // The prefetcher has hidden a conflict miss, but the line had to be fetched again all the same.
-            (None, _) if history.in_twin == Lookup::Hit => self.conflicts[0].add(stall),
+            (None, _) if history.in_twin == Lookup::Hit => self.conflicts[0].add(stall, weight),
             _ => {}
         }
     }
@@ -321,6 +331,8 @@ pub(crate) struct EvidenceCollector {
     /// An entry for each site.
     evidence: Vec<Evidence>,
     windows: Windows,
+    /// The batches so far of which only a share was studied.
+    thinned_batches: u64,
     pub pages: Pages,
     /// Whether it follows which bytes of the sampled lines are used. Excerpts show that better.
     pub follows_used_bytes: bool,
@@ -338,6 +350,7 @@ impl EvidenceCollector {
             outcomes: AccessOutcomes::new(),
             evidence: Vec::new(),
             windows: Windows::default(),
+            thinned_batches: 0,
             pages: Pages::new(machine),
             follows_used_bytes: true,
         }
@@ -354,14 +367,22 @@ impl EvidenceCollector {
 
     pub fn add(&mut self, batch: &Batch, sites: &Sites, outcomes: &Outcomes, costs: &Costs, counting: Counting) {
         self.evidence.resize_with(sites.keys.len(), Evidence::default);
-        self.outcomes.gather(outcomes, costs);
+        let weight = self.weight_of_next(outcomes);
+        if weight > 0 {
+            self.outcomes.gather(outcomes, costs);
+        }
         let mut noted = &outcomes.noted[..];
         for turn in batch.turns() {
             let length = noted.iter().take_while(|&&position| usize::from(position) < turn.positions.end).count();
             let own;
             (own, noted) = noted.split_at(length);
-            self.add_turn(own, batch.accesses(), sites, turn.core, counting);
-            self.windows.offer(own, batch.accesses(), sites, &self.outcomes, turn.core, counting);
+            self.add_cores_up_to(turn.core);
+            if weight == 0 {
+                self.pass_turn(own, batch.accesses(), turn.core);
+            } else {
+                self.add_turn(own, batch.accesses(), sites, turn.core, counting, weight);
+                self.windows.offer(own, batch.accesses(), sites, &self.outcomes, turn.core, counting);
+            }
         }
         for miss in outcomes.tlb_misses.iter().filter(|_| counting == Counting::On) {
             let (depth, site) = (usize::from(miss.depth), sites.attributions[usize::from(miss.origin)].site);
@@ -379,12 +400,43 @@ impl EvidenceCollector {
         }
     }
 
-    #[inline(never)]
-    fn add_turn(&mut self, positions: &[u16], accesses: &[Access], sites: &Sites, core: usize, counting: Counting) {
+    /// How many batches the next one stands for. That is 0 for one that is passed over.
+    fn weight_of_next(&mut self, outcomes: &Outcomes) -> u64 {
+        if !self.windows.is_in_long_gap() || self.follows_used_bytes || !outcomes.sharing.is_empty() {
+            return 1;
+        }
+        self.thinned_batches += 1;
+        // Multiples of the golden ratio spread evenly, and don't keep step with the program's loops.
+        let draw = (self.thinned_batches / BATCHES_IN_STRETCH).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        if draw < u64::MAX / THINNING { THINNING } else { 0 }
+    }
+
+    fn add_cores_up_to(&mut self, core: usize) {
         while self.cores.len() <= core {
             let (twin, distances) = (Twin::new(&self.first_level, Replacement::Lru), ReuseDistances::new(usize::MAX));
             self.cores.push(Core { twin, distances, stays: FxHashMap::default() });
         }
+    }
+
+    /// Follows only the reuse distances, which can't have gaps.
+    #[inline(never)]
+    fn pass_turn(&mut self, positions: &[u16], accesses: &[Access], core: usize) {
+        let (sample, line_shift) = (self.sample(), self.first_level.line_bytes().ilog2());
+        let lines = positions.iter().map(|&position| accesses[usize::from(position)].address >> line_shift);
+        lines.filter(|&line| sample.contains(line)).for_each(|line| _ = self.cores[core].distances.access(line));
+        self.windows.pass(positions.len());
+    }
+
+    #[inline(never)]
+    fn add_turn(
+        &mut self,
+        positions: &[u16],
+        accesses: &[Access],
+        sites: &Sites,
+        core: usize,
+        counting: Counting,
+        weight: u64,
+    ) {
         let (sample, line_shift) = (self.sample(), self.first_level.line_bytes().ilog2());
         let (core, evidence) = (&mut self.cores[core], &mut self.evidence[..]);
         let uses_twin = self.windows.is_open();
@@ -416,13 +468,13 @@ impl EvidenceCollector {
                 let attribution = &sites.attributions[position];
                 let evidence = &mut evidence[attribution.site.index()];
                 let distance = access.address.abs_diff(evidence.last_address);
-                let is_streamed = evidence.add_fill(access, line, attribution);
+                let is_streamed = evidence.add_fill(access, line, attribution, weight);
                 let verdicts = &mut evidence.verdicts[usize::from(outcome.levels_missed).min(LEVELS)];
                 let in_twin = match in_twin {
                     Some(lookup) => verdicts.add(lookup),
-                    None => verdicts.presume(evidence.fills),
+                    None => verdicts.presume(evidence.fills_seen),
                 };
-                evidence.add_cause(outcome, LineHistory { in_twin, is_streamed, distance, reuse }, &self.sizes);
+                evidence.add_cause(outcome, LineHistory { in_twin, is_streamed, distance, reuse }, &self.sizes, weight);
             }
         }
     }

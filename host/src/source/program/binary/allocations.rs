@@ -101,14 +101,6 @@ impl Effect {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct HeapBlock {
-    pub bytes: u64,
-    pub data: DataId,
-    /// This tells it from other blocks that have had its address.
-    pub serial: u64,
-}
-
 /// A call of an allocator that hasn't returned. The calls that it makes of other allocators are part of it.
 #[derive(Clone, Copy)]
 pub struct OpenCall {
@@ -116,6 +108,6 @@ pub struct OpenCall {
     pub stack_pointer: u64,
     pub bytes: u64,
     pub data: DataId,
-    /// The block that it will free if it succeeds.
-    pub replaced: Option<(u64, HeapBlock)>,
+    /// The address of the block that it will free if it succeeds.
+    pub replaced: Option<u64>,
 }

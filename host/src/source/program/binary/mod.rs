@@ -9,6 +9,7 @@
 
 mod allocations;
 mod code;
+mod heap;
 mod memory;
 pub mod runner;
 mod sampling;

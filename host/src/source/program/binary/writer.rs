@@ -1,7 +1,5 @@
 //! Takes what the recorder has seen, and writes it to the model's stream.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -10,8 +8,9 @@ use tilewright_model::stream::{BlockId, CacheOperation, Counting, Event, Flow, R
 use tilewright_model::{Analysis, Callers, Error, Pipeline};
 use tilewright_recorder::{self as recorder, BlockNumber, Frame, ProcessId, Purpose, Runs, ThreadId, Visitor};
 
-use super::allocations::{Effect, HeapBlock, OpenCall};
+use super::allocations::{Effect, OpenCall};
 use super::code::{self, Code, Definer, Entry, Extras, Return};
+use super::heap::{Heap, HeapBlock};
 use super::memory::Memory;
 use super::sampling::{Sampler, resident_bytes};
 use crate::source::program::processes::AddressSpace;
@@ -38,31 +37,9 @@ struct Process {
 
 /// The memory that one process has, or that a parent shares with its child after `vfork`.
 #[derive(Default)]
-struct Heap {
+struct Space {
     processes: usize,
-    /// The live blocks, by their address.
-    blocks: HashMap<u64, HeapBlock, BuildHasherDefault<NeighbourHasher>>,
-}
-
-/// Gives neighbouring blocks neighbouring places in a table, which is then as kind to the host's caches as the program is.
-#[derive(Default)]
-struct NeighbourHasher(u64);
-
-impl Hasher for NeighbourHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.iter().fold(self.0, |address, &byte| address.rotate_left(8) ^ u64::from(byte));
-    }
-
-    fn write_u64(&mut self, address: u64) {
-        self.0 = address;
-    }
-
-    /// The table takes a place from the low bits, and tells its entries apart by the highest seven.
-    fn finish(&self) -> u64 {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        let place = ((self.0 >> 12).wrapping_mul(GOLDEN_RATIO) >> 32) + self.0 % 4096 / 16;
-        place | self.0.wrapping_mul(GOLDEN_RATIO) >> 57 << 57
-    }
+    heap: Heap,
 }
 
 /// What a recording has shown beside its counts.
@@ -92,9 +69,8 @@ pub struct Writer {
     /// How many threads each core has.
     loads: Vec<usize>,
     processes: FxHashMap<ProcessId, Process>,
-    heaps: FxHashMap<AddressSpace, Heap>,
+    spaces: FxHashMap<AddressSpace, Space>,
     spaces_made: u64,
-    blocks_allocated: u64,
     /// Whether the current thread is the first of a process that was forked.
     is_forked: bool,
     pub observations: Observations,
@@ -121,9 +97,8 @@ impl Writer {
             waiting: FxHashMap::default(),
             loads: vec![0; cores],
             processes: FxHashMap::default(),
-            heaps: FxHashMap::default(),
+            spaces: FxHashMap::default(),
             spaces_made: 0,
-            blocks_allocated: 0,
             is_forked: false,
             observations: Observations::default(),
         }
@@ -217,15 +192,15 @@ impl Writer {
 
     fn call_allocator(&mut self, effect: Effect, arguments: [u64; 4], stack_pointer: u64, callers: Callers) {
         let is_nested = self.thread.allocating.is_some_and(|outer| stack_pointer <= outer.stack_pointer);
-        let block = |heaps: &FxHashMap<AddressSpace, Heap>| heaps.get(&self.space)?.blocks.get(&arguments[0]).copied();
         match effect {
             Effect::Throw => self.thread.allocating = None,
             _ if is_nested => {}
             Effect::Free => self.free(arguments[0]),
             Effect::Allocate(_) | Effect::Reallocate(_) => {
-                let replaced = matches!(effect, Effect::Reallocate(_)).then(|| block(&self.heaps)).flatten();
+                let replaced = matches!(effect, Effect::Reallocate(_)).then_some(arguments[0]);
+                replaced.into_iter().for_each(|address| self.heap().start_move(address));
                 let data = self.memory.processes.catalogue.allocated_by(callers, self.pipeline.users_calls());
-                let (bytes, replaced) = (effect.bytes(arguments), replaced.map(|block| (arguments[0], block)));
+                let bytes = effect.bytes(arguments);
                 self.thread.allocating = Some(OpenCall { stack_pointer, bytes, data, replaced, effect });
             }
         }
@@ -235,16 +210,19 @@ impl Writer {
         if call.effect.stores_its_result() {
             return self.thread.storing = (result == 0).then_some(call);
         }
-        // Another thread may have been given the old block's address already.
-        if let Some((address, old)) = call.replaced.filter(|_| result != 0 || call.bytes == 0)
-            && self.heaps.get(&self.space).and_then(|heap| heap.blocks.get(&address)) == Some(&old)
+        if let Some(address) = call.replaced
+            && self.heap().end_move(address)
+            && (result != 0 || call.bytes == 0)
         {
             self.free(address);
         }
         if result != 0 {
-            self.blocks_allocated += 1;
-            self.allocate(result, HeapBlock { bytes: call.bytes, data: call.data, serial: self.blocks_allocated });
+            self.allocate(result, HeapBlock { bytes: call.bytes, data: call.data });
         }
+    }
+
+    fn heap(&mut self) -> &mut Heap {
+        &mut self.spaces.entry(self.space).or_default().heap
     }
 
     fn allocate(&mut self, address: u64, block: HeapBlock) {
@@ -252,7 +230,7 @@ impl Writer {
             return;
         }
         let addresses = self.space.range(address..address + block.bytes);
-        if let Some(old) = self.heaps.entry(self.space).or_default().blocks.insert(address, block) {
+        if let Some(old) = self.heap().insert(address, block) {
             self.release(address, old);
         }
         // Between two bursts, small blocks are freed unseen, and would hide parts of a large one that takes their place.
@@ -264,7 +242,7 @@ impl Writer {
     }
 
     fn free(&mut self, address: u64) {
-        if let Some(block) = self.heaps.get_mut(&self.space).and_then(|heap| heap.blocks.remove(&address)) {
+        if let Some(block) = self.heap().remove(address) {
             self.release(address, block);
         }
     }
@@ -281,27 +259,28 @@ impl Writer {
     /// Gives the current process memory of its own, which starts as a copy of `parent` if that is given.
     fn start_space(&mut self, parent: Option<AddressSpace>) {
         let mut numbers = (self.spaces_made..).map(AddressSpace::of_process).take(1 << 16);
-        let space = numbers.find(|space| !self.heaps.contains_key(space)).unwrap_or(self.space);
+        let space = numbers.find(|space| !self.spaces.contains_key(space)).unwrap_or(self.space);
         self.spaces_made += 1;
         self.memory.start(space, parent);
         self.enter_space(space);
-        let inherited = parent.and_then(|parent| self.heaps.get(&parent)).map(|heap| heap.blocks.clone());
-        inherited.into_iter().flatten().for_each(|(address, block)| self.allocate(address, block));
+        let inherited: Vec<_> =
+            parent.and_then(|it| self.spaces.get(&it)).into_iter().flat_map(|it| it.heap.blocks()).collect();
+        inherited.into_iter().for_each(|(address, block)| self.allocate(address, block));
     }
 
     fn enter_space(&mut self, space: AddressSpace) {
         self.space = space;
-        self.heaps.entry(space).or_default().processes += 1;
+        self.spaces.entry(space).or_default().processes += 1;
         self.processes.entry(self.process_id).and_modify(|process| process.space = space);
         self.send(Event::AddressSpace(space.number()));
     }
 
     fn leave_space(&mut self, space: AddressSpace) {
-        let Some(heap) = self.heaps.get_mut(&space) else { return };
-        heap.processes = heap.processes.saturating_sub(1);
-        if heap.processes == 0 {
-            heap.blocks.values().for_each(|block| self.memory.processes.catalogue.free(block.data, block.bytes));
-            self.heaps.remove(&space);
+        let Some(Space { processes, heap }) = self.spaces.get_mut(&space) else { return };
+        *processes = processes.saturating_sub(1);
+        if *processes == 0 {
+            heap.blocks().for_each(|(_, block)| self.memory.processes.catalogue.free(block.data, block.bytes));
+            self.spaces.remove(&space);
             self.send(Event::Unmap(space.whole()));
             self.memory.end(space);
         }
@@ -448,8 +427,7 @@ impl Visitor for Writer {
             Seen::SignalReturn => self.send(Event::Flow(Flow::Resume)),
             Seen::Stored { block, .. } => {
                 if let Some(OpenCall { bytes, data, .. }) = self.thread.storing.take() {
-                    self.blocks_allocated += 1;
-                    self.allocate(block, HeapBlock { bytes, data, serial: self.blocks_allocated });
+                    self.allocate(block, HeapBlock { bytes, data });
                 }
             }
             Seen::SeedPinned => self.observations.has_pinned_seeds = true,
