@@ -15,7 +15,10 @@
 
 mod cures;
 mod firmware;
+#[cfg(binary_recorder)]
 mod installed;
+#[cfg(binary_recorder)]
+mod recount;
 mod timing;
 
 use std::error::Error;
@@ -127,9 +130,11 @@ fn ended_thread(folder: &Path) -> Result<()> {
 fn main() -> Result<()> {
     let (folder, part) = (tempfile::tempdir()?, std::env::args().skip(1).find(|argument| !argument.starts_with('-')));
     let is_asked = |name: &str| part.as_deref().is_none_or(|asked| asked == name);
+    #[cfg(binary_recorder)]
     if is_asked("installed") {
         installed::beside_cachegrind(folder.path())?;
     }
+    #[cfg(binary_recorder)]
     if is_asked("sample") {
         installed::sampled(folder.path())?;
     }

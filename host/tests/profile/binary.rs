@@ -174,9 +174,8 @@ int main(void) {
     assert_eq!(entry(&profile, "data", "name", "memory.c")["kind"], "mapped");
 }
 
-#[test]
-fn rust_has_named_blocks_from_any_allocator_and_the_same_counts_with_hash_maps() {
-    let allocator = "use std::alloc::{GlobalAlloc, Layout};
+/// It takes no notice of alignment, so link-time optimisation drops that argument.
+const BUMP_ALLOCATOR: &str = "use std::alloc::{GlobalAlloc, Layout};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 struct Bump(AtomicUsize);
 static mut ARENA: [u128; 1 << 20] = [0; 1 << 20];
@@ -189,6 +188,9 @@ unsafe impl GlobalAlloc for Bump {
 #[global_allocator]
 static BUMP: Bump = Bump(AtomicUsize::new(0));
 ";
+
+#[test]
+fn rust_has_named_blocks_from_any_allocator_and_the_same_counts_with_hash_maps() {
     let program = "extern crate bump;
 fn main() {
     let mut counts = std::collections::HashMap::new();
@@ -198,13 +200,74 @@ fn main() {
     std::hint::black_box(counts);
 }
 ";
-    let folder = Folder::with(&[("map.rs", program), ("bump.rs", allocator)]);
+    let folder = Folder::with(&[("map.rs", program), ("bump.rs", BUMP_ALLOCATOR)]);
     folder.shell("rustc -O -g --edition 2021 --crate-type rlib bump.rs; rustc -O -g -L . map.rs");
     let [first, second] = [(); 2].map(|()| folder.profile(&format!("./map {L1} --quick")));
     assert_eq!(first["pinned_hash_seeds"], true);
     assert!(first["levels"] == second["levels"] || first["warnings"].to_string().contains("randomises"));
     assert_eq!(entry(&first, "data", "kind", "heap")["line"], 5);
     assert!(!stderr(&folder.succeed("profile ./map --quick")).contains("pinned"), "only a run that is kept is pinned");
+}
+
+#[test]
+fn a_rust_allocator_beside_main_is_seen_in_a_source_file_and_under_link_time_optimisation() {
+    let main = BUMP_ALLOCATOR.to_owned()
+        + "fn main() {
+    let mut grown = vec![0_u8; std::hint::black_box(5000)];
+    grown.reserve_exact(std::hint::black_box(60_536));
+    grown.resize(65_536, 1);
+    std::hint::black_box(grown);
+}";
+    let manifest = "[package]\nname = 'app'\nedition = '2021'\n[profile.release]\nlto = true\n[workspace]";
+    let folder = Folder::with(&[("Cargo.toml", manifest), ("src/main.rs", &main)]);
+    for command in ["src/main.rs", "cargo run -q --offline --release"] {
+        let profile = json(&folder.run(&format!("profile --quick --json -- {command}")));
+        let data = profile["data"].as_array().unwrap().iter();
+        let mut sizes: Vec<_> =
+            data.filter(|it| it["name"] == "grown").map(|it| it["bytes"].as_u64().unwrap()).collect();
+        sizes.sort();
+        assert_eq!(sizes, [5000, 65_536], "{command}");
+    }
+}
+
+#[test]
+fn the_memory_that_an_inlined_allocator_maps_is_not_named_after_a_variable() {
+    let program = "use std::alloc::{GlobalAlloc, Layout};
+extern \"C\" { fn mmap(at: usize, bytes: usize, access: i32, kind: i32, file: i32, offset: i64) -> *mut u8; }
+struct Pages;
+unsafe impl GlobalAlloc for Pages {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 { mmap(0, layout.size() + (1 << 20), 3, 0x22, -1, 0) }
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+}
+#[global_allocator]
+static PAGES: Pages = Pages;
+fn main() {
+    let table = Box::new([1_u8; 5000]);
+    std::hint::black_box(table);
+}";
+    let folder = Folder::with(&[("pages.rs", program)]);
+    folder.shell("rustc -O -g --edition 2021 pages.rs");
+    let profile = folder.profile("./pages --quick");
+    assert!(profile["warnings"].to_string().contains("allocator was inlined"));
+    assert!(!has_data(&profile, "table") && accesses(&profile, "(other memory)") >= 5000 / 64);
+}
+
+#[test]
+fn mimalloc_counts_some_sizes_in_words() {
+    let allocator = "static _Alignas(16) char arena[4096];
+        void *mi_wmalloc_small(long words) { return words <= 128 ? arena : 0; }
+        void mi_free_small_nonnull(void *block) {}";
+    let program = "void *mi_wmalloc_small(long); void mi_free_small_nonnull(void *);
+        int main(void) {
+            volatile long *words = mi_wmalloc_small(100);
+            for (int i = 0; i < 100; i++) words[i] = i;
+            mi_free_small_nonnull((void *)words);
+            words[0] = 0;
+        }";
+    let folder = Folder::with(&[("allocator.c", allocator), ("main.c", program)]);
+    folder.shell("cc -O2 -g allocator.c main.c -o words");
+    let profile = folder.profile("./words --quick");
+    assert_eq!((accesses(&profile, "words"), &entry(&profile, "data", "name", "words")["bytes"]), (100, &json!(800)));
 }
 
 #[test]

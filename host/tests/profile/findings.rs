@@ -63,6 +63,19 @@ fn arrays_that_collide_are_named_and_each_line_has_its_own_figure() {
 }
 
 #[test]
+#[cfg(binary_recorder)]
+fn a_conflict_late_in_a_long_run_has_nearly_its_exact_misses() {
+    let program = "static volatile char early[1 << 17], late[16][4096];
+        int main(void) {
+            for (long i = 0; i < 6000000; i++) early[i * 64 % sizeof early] = 0;
+            for (long i = 0; i < 8000000; i++) late[i % 16][0] = 0;
+        }";
+    let profile = Folder::with(&[("long.c", program)]).profile("long.c --cache size=32K,ways=8,line=64");
+    let misses = crate::entry(&profile, "findings", "data", "late")["misses"].as_f64().unwrap();
+    assert!((misses / 8e6 - 1.0).abs() < 0.02, "{misses}");
+}
+
+#[test]
 fn capacity_misses_come_with_the_size_that_would_hold_them() {
     // There are 2¹⁸ counters of 8 bytes.
     let finding = &profile("histogram.c", false, "--cache zen3")["findings"][0];

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
@@ -12,11 +12,14 @@ use tempfile::TempDir;
 use super::error::{Doing, Error};
 use super::toolchain::{Compiler, Language, Recorder, cache_folder, fingerprint};
 use crate::source::recorder::RecorderKind;
-use crate::source::symbols::layout;
+use crate::source::symbols::{layout, names};
 use crate::system::interrupt::{Removal, Temporary};
 
-/// When this variable is set, a call of `tilewright` whose first argument is `rustc` comes from Cargo.
-const WRAPPER_VARIABLE: &str = "TILEWRIGHT_WRAPS_RUSTC";
+/// When this variable is set, a call of `tilewright` whose first argument is `rustc` comes from Cargo. Its value says what to
+/// do: to instrument the crate, or only to keep its allocator out of line.
+pub(super) const WRAPPER_VARIABLE: &str = "TILEWRIGHT_WRAPS_RUSTC";
+const INSTRUMENT: &str = "instrument";
+const SHOW_ALLOCATOR: &str = "show-allocator";
 
 /// Where the program's standard output goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,6 +139,7 @@ fn build_file(
                 RecorderKind::Binary => command
                     .env("RUSTC_BOOTSTRAP", "1")
                     .args(["-Cdebuginfo=2", "-Zmerge-functions=disabled"])
+                    .args(allocator_out_of_line(&rustc())?)
                     .args(arguments),
                 RecorderKind::Compiled => command.args(Recorder::get()?.rustc_arguments(&arguments)),
             };
@@ -153,6 +157,23 @@ fn build_file(
 
 fn rustc() -> OsString {
     env::var_os("RUSTC").unwrap_or_else(|| "rustc".into())
+}
+
+/// The flags that keep `rustc` from inlining a crate's global allocator, whose blocks the binary recorder sees only at its calls.
+fn allocator_out_of_line(compiler: &OsStr) -> Result<Vec<String>, Error> {
+    // The functions' symbols depend on the compiler's version, so it is asked to define them.
+    let folder = Temporary::new(Removal::Folder, tempfile::tempdir).doing("making a temporary folder")?;
+    let source = folder.value.path().join("allocator.rs");
+    fs::write(&source, "#[global_allocator] static A: std::alloc::System = std::alloc::System;")
+        .doing(source.display())?;
+    let mut probe = Command::new(compiler);
+    probe.args(["--crate-type=lib", "--emit=llvm-ir=-", "--out-dir"]).args([folder.value.path(), &source]);
+    let code = probe.stdin(Stdio::null()).output().map_err(|_| Error::NoRust(compiler.display().to_string()))?.stdout;
+    let code = String::from_utf8_lossy(&code);
+    let defined = code
+        .lines()
+        .filter_map(|line| line.strip_prefix("define ")?.split(['@', '(']).find(|it| names::is_rusts_allocator(it)));
+    Ok(defined.map(|symbol| format!("-Cllvm-args=-force-attribute={symbol}:noinline")).collect())
 }
 
 /// The name that Rust has for this machine.
@@ -181,7 +202,12 @@ fn cargo_with_debug_information(program: &Path, arguments: &[OsString]) -> Resul
             command.env(format!("CARGO_PROFILE_{}_{key}", profile.to_uppercase().replace('-', "_")), value);
         }
     }
+    command.env("RUSTC_WORKSPACE_WRAPPER", this_program()?).env(WRAPPER_VARIABLE, SHOW_ALLOCATOR);
     Ok(command)
+}
+
+fn this_program() -> Result<PathBuf, Error> {
+    env::current_exe().doing("finding the tilewright program")
 }
 
 /// Cargo, set to build through [`wrapped_rustc`] in a folder of its own.
@@ -202,27 +228,32 @@ fn instrumenting_cargo(program: &Path, arguments: &[OsString]) -> Result<Command
 
     let mut command = cargo_building_in(program, &recorder.folder)?;
     command
-        .env("RUSTC_WRAPPER", env::current_exe().doing("finding the tilewright program")?)
-        .env(WRAPPER_VARIABLE, "1")
+        .env("RUSTC_WRAPPER", this_program()?)
+        .env(WRAPPER_VARIABLE, INSTRUMENT)
         // With a target named, Cargo builds its build scripts and macros apart, so they can be left alone.
         .env("CARGO_BUILD_TARGET", host_target()?)
         .env("CARGO_ENCODED_RUSTDOCFLAGS", rustdoc_flags.join("\x1f".as_ref()));
     Ok(command)
 }
 
-/// If Cargo has run this process as its `RUSTC_WRAPPER`, returns the call of `rustc` to make in its place.
+/// If Cargo has run this process as its wrapper of `rustc`, returns the call of `rustc` to make in its place.
 pub fn wrapped_rustc(arguments: &[OsString]) -> Option<Result<Command, Error>> {
     let [compiler, arguments @ ..] = arguments else { return None };
     let name = Path::new(compiler).file_stem()?.to_str()?;
-    env::var_os(WRAPPER_VARIABLE).filter(|_| name.contains("rustc") || name == "clippy-driver")?;
+    let task = env::var_os(WRAPPER_VARIABLE).filter(|_| name.contains("rustc") || name == "clippy-driver")?;
     let has = |flag: &str| arguments.iter().any(|argument| argument.as_encoded_bytes().starts_with(flag.as_bytes()));
     let mut command = Command::new(compiler);
-    if !has("--target") || has("--print") || !has("--out-dir") {
+    let is_build = has("--out-dir") && !has("--print");
+    let changed = if is_build && task == SHOW_ALLOCATOR {
+        allocator_out_of_line(compiler)
+            .map(|flags| arguments.iter().cloned().chain(flags.into_iter().map(OsString::from)).collect())
+    } else if is_build && has("--target") {
+        Recorder::get().map(|recorder| recorder.rustc_arguments(arguments))
+    } else {
+        Ok(arguments.to_vec())
+    };
+    Some(changed.map(|arguments| {
         command.args(arguments);
-        return Some(Ok(command));
-    }
-    Some(Recorder::get().map(|recorder| {
-        command.args(recorder.rustc_arguments(arguments));
         command
     }))
 }

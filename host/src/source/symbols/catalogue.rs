@@ -188,6 +188,13 @@ impl CatalogueBuilder {
         }
     }
 
+    /// Whether a location lies in a function through which Rust calls its global allocator, or in an inlined copy of one.
+    pub fn is_in_rusts_allocator(&self, location: LocationId) -> bool {
+        let location_of = |LocationId(index)| &self.locations[index as usize];
+        let mut outwards = std::iter::successors(Some(location_of(location)), |it| it.inlined_at.map(location_of));
+        outwards.any(|it| names::is_rusts_allocator(&it.function))
+    }
+
     pub fn is_unnamed(&self, data: DataId) -> bool {
         matches!(self.data[data.index()].origin, Origin::Unnamed(_))
     }

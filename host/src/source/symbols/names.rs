@@ -21,6 +21,11 @@ pub fn is_standard(path: &str) -> bool {
     !is_own_library && (starts.iter().any(|it| path.starts_with(it)) || folders.iter().any(|it| path.contains(it)))
 }
 
+/// Whether a symbol or a function is one of those through which Rust calls its global allocator.
+pub fn is_rusts_allocator(name: &str) -> bool {
+    ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc", "__rust_dealloc"].iter().any(|end| name.ends_with(end))
+}
+
 /// A symbol's name in its source. A C name is left alone, as one such as `d` would be taken for a C++ type.
 pub fn demangled(symbol: &str) -> String {
     let is_mangled = symbol.starts_with('_') && symbol.trim_start_matches('_').starts_with(['Z', 'R']);

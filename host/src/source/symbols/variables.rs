@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use addr2line::gimli::{self, AttributeValue, EndianSlice, Operation, RunTimeEndian, UnitOffset, UnitRef};
-use object::{Object, ObjectSection};
+use addr2line::gimli::{self, AttributeValue, Operation, UnitOffset, UnitRef};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tilewright_model::stream::Structure;
 
+use super::dwarf::find_in_units;
 use super::names;
 use super::types::{Element, Entry, Reader, Types, number, type_of};
 
@@ -43,29 +43,16 @@ pub fn find(path: &Path, wanted: &Wanted<'_>) -> Found {
     // On macOS the debug information is in a bundle beside the program.
     let bundle = Path::new(&format!("{}.dSYM", path.display())).join("Contents/Resources/DWARF");
     let bundled = std::fs::read_dir(bundle).ok().and_then(|mut files| Some(files.next()?.ok()?.path()));
-    read(&bundled.unwrap_or_else(|| path.to_owned()), wanted, &mut found);
-    found
-}
-
-fn read(path: &Path, wanted: &Wanted<'_>, found: &mut Found) -> Option<()> {
-    let bytes = super::layout::map(path)?;
-    let file = object::File::parse(&*bytes).ok()?;
-    let section = |id: gimli::SectionId| file.section_by_name(id.name())?.uncompressed_data().ok();
-    let sections = gimli::DwarfSections::load(|id| Ok::<_, ()>(section(id).unwrap_or_default())).ok()?;
-    let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-    let dwarf = sections.borrow(|section| EndianSlice::new(section, endian));
-    let mut units = dwarf.units();
-    while let Some(header) = units.next().ok()? {
-        let unit = dwarf.unit(header).ok()?;
-        let unit = unit.unit_ref(&dwarf);
+    find_in_units(&bundled.unwrap_or_else(|| path.to_owned()), |unit| {
         let files = unit.line_program.iter().flat_map(|program| program.header().file_names());
         let mut paths = files.filter_map(|file| unit.attr_string(file.path_name()).ok());
         let has_wanted_file = paths.any(|path| wanted.files.contains(file_name(&path.to_string_lossy())));
         if has_wanted_file || found.statics.len() < wanted.addresses.len() {
-            search(unit, wanted, has_wanted_file, found);
+            search(unit, wanted, has_wanted_file, &mut found);
         }
-    }
-    Some(())
+        None::<()>
+    });
+    found
 }
 
 pub fn file_name(path: &str) -> &str {

@@ -3,13 +3,19 @@
 use tilewright_model::stream::DataId;
 use tilewright_recorder::{Options, Size};
 
+const WORD_BYTES: u64 = 8;
+
 /// What a watched function does. Its arguments are numbered from 0.
 #[derive(Clone, Copy)]
 pub enum Effect {
     /// It returns a new block, or stores its address through a pointer.
     Allocate(Size),
+    /// It returns a new block, whose first argument counts words.
+    AllocateWords,
     /// It returns a block that takes the place of its first argument.
     Reallocate(Size),
+    /// It does the same, and its last argument is the size. Link-time optimisation may have dropped some of the others.
+    ReallocateForRust,
     /// It frees its first argument.
     Free,
     /// It throws an exception, so the allocator that has called it never returns.
@@ -17,7 +23,7 @@ pub enum Effect {
 }
 
 /// The functions of the C library, jemalloc and mimalloc, each of which may have any of the [`PREFIXES`].
-const C_FUNCTIONS: [(&str, Effect); 21] = [
+const C_FUNCTIONS: [(&str, Effect); 15] = [
     ("malloc", Effect::Allocate(Size::Argument(0))),
     ("calloc", Effect::Allocate(Size::Product(0, 1))),
     ("realloc", Effect::Reallocate(Size::Argument(1))),
@@ -33,16 +39,20 @@ const C_FUNCTIONS: [(&str, Effect); 21] = [
     ("rallocx", Effect::Reallocate(Size::Argument(1))),
     ("dallocx", Effect::Free),
     ("sdallocx", Effect::Free),
-    ("zalloc", Effect::Allocate(Size::Argument(0))),
-    ("malloc_small", Effect::Allocate(Size::Argument(0))),
-    ("malloc_aligned", Effect::Allocate(Size::Argument(0))),
-    ("zalloc_aligned", Effect::Allocate(Size::Argument(0))),
-    ("realloc_aligned", Effect::Reallocate(Size::Argument(1))),
-    ("free_size", Effect::Free),
 ];
-/// The last few of those are mimalloc's alone, and without its prefix may be anybody's.
-const MIMALLOC_ONLY: usize = 6;
 const PREFIXES: [&str; 4] = ["mi_", "", "je_", "_rjem_"];
+
+/// mimalloc's own functions, without their prefix. Its Rust crate calls those that count words.
+const MIMALLOC: [(&[&str], Effect); 5] = [
+    (
+        &["zalloc", "malloc_small", "zalloc_small", "malloc_aligned", "zalloc_aligned", "new", "new_aligned"],
+        Effect::Allocate(Size::Argument(0)),
+    ),
+    (&["wmalloc_small", "wzalloc_small"], Effect::AllocateWords),
+    (&["mallocn", "calloc_aligned", "new_n"], Effect::Allocate(Size::Product(0, 1))),
+    (&["realloc_aligned", "rezalloc", "rezalloc_aligned"], Effect::Reallocate(Size::Argument(1))),
+    (&["free_size", "free_aligned", "free_size_aligned", "free_small", "free_small_nonnull"], Effect::Free),
+];
 
 /// The mangled names of `new` and `delete` are one of these, and then one of the endings below.
 const NEW: [&str; 2] = ["_Znwm", "_Znam"];
@@ -52,7 +62,7 @@ const DELETE_ENDINGS: [&str; 4] = ["", "m", "St11align_val_t", "mSt11align_val_t
 
 /// Rust calls its global allocator, whichever that is, through the first four.
 const OTHERS: [(&str, Effect); 5] = [
-    ("*__rust_realloc", Effect::Reallocate(Size::Argument(3))),
+    ("*__rust_realloc", Effect::ReallocateForRust),
     ("*__rust_alloc", Effect::Allocate(Size::Argument(0))),
     ("*__rust_alloc_zeroed", Effect::Allocate(Size::Argument(0))),
     ("*__rust_dealloc", Effect::Free),
@@ -61,14 +71,15 @@ const OTHERS: [(&str, Effect); 5] = [
 
 /// Asks the recorder to watch the allocators, and returns the effect of each watched function.
 pub fn watch(options: &mut Options) -> Vec<Effect> {
-    let c = PREFIXES.into_iter().enumerate().flat_map(|(position, prefix)| {
-        let count = C_FUNCTIONS.len() - if position == 0 { 0 } else { MIMALLOC_ONLY };
-        C_FUNCTIONS[..count].iter().map(move |&(name, effect)| (format!("{prefix}{name}"), effect))
-    });
+    let c =
+        PREFIXES.into_iter().flat_map(|prefix| C_FUNCTIONS.map(|(name, effect)| (format!("{prefix}{name}"), effect)));
+    let mimalloc =
+        MIMALLOC.into_iter().flat_map(|(names, effect)| names.iter().map(move |name| (format!("mi_{name}"), effect)));
     let operators = |names: [&'static str; 2], endings: [&'static str; 4], effect| {
         names.into_iter().flat_map(move |name| endings.map(|ending| (format!("{name}{ending}"), effect)))
     };
     let all = c
+        .chain(mimalloc)
         .chain(operators(NEW, NEW_ENDINGS, Effect::Allocate(Size::Argument(0))))
         .chain(operators(DELETE, DELETE_ENDINGS, Effect::Free))
         .chain(OTHERS.map(|(name, effect)| (name.into(), effect)));
@@ -82,7 +93,17 @@ impl Effect {
     pub fn size(self) -> Size {
         match self {
             Self::Allocate(size) | Self::Reallocate(size) => size,
+            Self::AllocateWords => Size::Argument(0),
+            Self::ReallocateForRust => Size::Argument(3),
             Self::Free | Self::Throw => Size::None,
+        }
+    }
+
+    /// The effect of one copy of the function. `last_argument` gives the number of its last, if the compiler has dropped any.
+    pub fn as_compiled(self, last_argument: impl FnOnce() -> Option<u8>) -> Self {
+        match self {
+            Self::ReallocateForRust => Self::Reallocate(last_argument().map_or(self.size(), Size::Argument)),
+            _ => self,
         }
     }
 
@@ -95,6 +116,9 @@ impl Effect {
         let argument = |number: u8| arguments[usize::from(number)];
         match self.size() {
             Size::None => 0,
+            Size::Argument(number) if matches!(self, Self::AllocateWords) => {
+                argument(number).saturating_mul(WORD_BYTES)
+            }
             Size::Argument(number) | Size::Stored(number) => argument(number),
             Size::Product(first, second) => argument(first).saturating_mul(argument(second)),
         }

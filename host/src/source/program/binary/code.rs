@@ -13,6 +13,7 @@ use tilewright_model::stream::{
 };
 use tilewright_recorder::{self as recorder, AccessKind, BlockNumber, Frame};
 
+use super::allocations::Effect;
 use super::memory::Memory;
 use crate::machine::Machine;
 use crate::source::program::processes::{AddressSpace, LoadedModule};
@@ -44,8 +45,8 @@ pub struct Extras {
     /// A block is divided where it goes into another function, and where it goes in or out of focus. The parts have
     /// consecutive numbers.
     pub further_parts: u32,
-    /// The position among the watched functions of the one that it starts.
-    pub watched: Option<usize>,
+    /// What the watched function does that it starts.
+    pub watched: Option<Effect>,
     pub returns: Option<Return>,
     /// Each access whose addresses come one by one, by its position among the recorded block's.
     pub computed: Vec<(usize, Accessor)>,
@@ -88,6 +89,8 @@ pub struct Code {
     focus: Option<String>,
     /// Whether the machine has an instruction cache. Without one, fetches are left out.
     fetches: bool,
+    /// What each watched function does.
+    effects: Vec<Effect>,
     /// An entry for each of the recorder's numbers.
     entries: Vec<Entry>,
     /// By the number of their block.
@@ -112,8 +115,13 @@ impl Definer<'_> {
 }
 
 impl Code {
-    pub fn new(focus: Option<&str>, machine: &Machine) -> Self {
-        Self { focus: focus.map(String::from), fetches: machine.instruction_cache.is_some(), ..Self::default() }
+    pub fn new(focus: Option<&str>, machine: &Machine, effects: Vec<Effect>) -> Self {
+        Self {
+            focus: focus.map(String::from),
+            fetches: machine.instruction_cache.is_some(),
+            effects,
+            ..Self::default()
+        }
     }
 
     #[inline(always)]
@@ -150,7 +158,12 @@ impl Code {
             if needs_column { self.locate(it.address, module, Detail::Column, definer) } else { place }
         };
         let places: Vec<Place> = block.instructions.iter().enumerate().map(place).collect();
-        let mut extras = Extras { watched: block.watched.map(|call| call.function), ..Extras::default() };
+        let last_argument = || {
+            let LoadedModule { module, bias, .. } = module?;
+            module.last_argument(block.instructions.first()?.address.wrapping_sub(*bias))
+        };
+        let watched = block.watched.and_then(|call| self.effects.get(call.function));
+        let mut extras = Extras { watched: watched.map(|it| it.as_compiled(last_argument)), ..Extras::default() };
         let (mut first, mut start) = (None, 0);
         for part in places.chunk_by(|earlier, later| earlier.scope() == later.scope()) {
             let positions = start..start + part.len();

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use tilewright_recorder::Program;
 
 use crate::source::program::error::{Doing, Error};
-use crate::source::program::launch::host_target;
+use crate::source::program::launch::{WRAPPER_VARIABLE, host_target};
 use crate::system::interrupt::{Removal, Temporary};
 
 /// The first argument of the command when Cargo runs it.
@@ -114,7 +114,8 @@ pub fn run_if_asked(arguments: &[OsString]) -> Option<Result<ExitStatus, Error>>
         stream.send_with_fd(&[0], &[0, 1, 2])?;
         // A program that runs Cargo itself must not wait for a runner, as they are served one at a time.
         let is_ours = |(name, value): &(OsString, OsString)| {
-            name == FOLDER_VARIABLE || value.as_encoded_bytes().ends_with(MARKER.as_bytes())
+            [FOLDER_VARIABLE, WRAPPER_VARIABLE, "RUSTC_WORKSPACE_WRAPPER"].iter().any(|ours| name == ours)
+                || value.as_encoded_bytes().ends_with(MARKER.as_bytes())
         };
         let environment = env::vars_os().filter(|variable| !is_ours(variable)).collect();
         let request = Request { command: command.into(), environment, directory: env::current_dir()?.into() };

@@ -50,11 +50,10 @@ pub fn run(launch: &mut Launch, settings: &Settings<'_>, coverage: Coverage, cou
         pipeline.count_only_in_focus();
     }
     let mut options = Options::default();
-    let effects = allocations::watch(&mut options);
     (options.fixed_addresses, options.pin_hash_seeds) = (run::can_fix_addresses(), counts == Counts::MustRepeat);
     options.sampling = (coverage == Coverage::Bursts).then_some(SAMPLING);
-    let code = Code::new(settings.function, settings.machine);
-    let writer = Writer::new(pipeline, settings.machine.cores, code, effects, options.sampling.map(|_| Sampler::new()));
+    let code = Code::new(settings.function, settings.machine, allocations::watch(&mut options));
+    let writer = Writer::new(pipeline, settings.machine.cores, code, options.sampling.map(|_| Sampler::new()));
     let stopper = Stopper::new(settings.timeout)?;
     let mut session = Session { writer, options, stopper, run_time: Duration::ZERO, programs: 0 };
 
@@ -72,8 +71,14 @@ pub fn run(launch: &mut Launch, settings: &Settings<'_>, coverage: Coverage, cou
     if programs == 0 {
         return Err(Error::CargoRanNothing { status: ending.to_string() });
     }
-    let Observations { threads, mut gaps, has_pinned_seeds, has_drawn_randomness, has_instrumented_code } =
-        std::mem::take(&mut writer.observations);
+    let Observations {
+        threads,
+        mut gaps,
+        has_pinned_seeds,
+        has_drawn_randomness,
+        has_instrumented_code,
+        has_inlined_allocator,
+    } = std::mem::take(&mut writer.observations);
     if gaps.len() > MOST_GAPS {
         let others = gaps.split_off(MOST_GAPS - 1).len();
         gaps.push(format!("{others} other parts of the run weren't recorded either"));
@@ -88,6 +93,11 @@ pub fn run(launch: &mut Launch, settings: &Settings<'_>, coverage: Coverage, cou
             has_instrumented_code,
             "some code was built with `tilewright cc`, and its calls of that recorder are counted too. Rebuild it as \
              usual, or give --recorder compiled",
+        ),
+        (
+            has_inlined_allocator,
+            "the program's global allocator was inlined, so some of its blocks count as other memory. To have them named, \
+             define it in your workspace and profile `cargo run`",
         ),
         (has_few_bursts, "the run was too short for a good sample; leave out --sample"),
     ];

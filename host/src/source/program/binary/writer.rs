@@ -51,14 +51,14 @@ pub struct Observations {
     pub has_drawn_randomness: bool,
     /// Whether any code was built for the compiled recorder.
     pub has_instrumented_code: bool,
+    /// Whether Rust's global allocator has mapped memory from a place that it was inlined at.
+    pub has_inlined_allocator: bool,
 }
 
 pub struct Writer {
     pipeline: Pipeline,
     memory: Memory,
     code: Code,
-    /// What each watched function does.
-    effects: Vec<Effect>,
     sampler: Option<Sampler>,
     thread: Thread,
     thread_id: Option<ThreadId>,
@@ -77,12 +77,11 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(pipeline: Pipeline, cores: usize, code: Code, effects: Vec<Effect>, sampler: Option<Sampler>) -> Self {
+    pub fn new(pipeline: Pipeline, cores: usize, code: Code, sampler: Option<Sampler>) -> Self {
         Self {
             pipeline,
             memory: Memory::default(),
             code,
-            effects,
             sampler,
             thread: Thread {
                 number: 0,
@@ -165,8 +164,7 @@ impl Writer {
             return self.run_block(entry.block(), values);
         };
         let maintenance = maintenance.clone();
-        let effect = watched.and_then(|function| self.effects.get(function).copied());
-        if let (Some(effect), Some(&[first, second, third, stack_pointer])) = (effect, values.first_chunk()) {
+        if let (Some(effect), Some(&[first, second, third, stack_pointer])) = (watched, values.first_chunk()) {
             let callers = self.pipeline.callers_of_next();
             self.call_allocator(
                 effect,
@@ -196,7 +194,7 @@ impl Writer {
             Effect::Throw => self.thread.allocating = None,
             _ if is_nested => {}
             Effect::Free => self.free(arguments[0]),
-            Effect::Allocate(_) | Effect::Reallocate(_) => {
+            Effect::Allocate(_) | Effect::AllocateWords | Effect::Reallocate(_) | Effect::ReallocateForRust => {
                 let replaced = matches!(effect, Effect::Reallocate(_)).then_some(arguments[0]);
                 replaced.into_iter().for_each(|address| self.heap().start_move(address));
                 let data = self.memory.processes.catalogue.allocated_by(callers, self.pipeline.users_calls());
@@ -410,7 +408,11 @@ impl Visitor for Writer {
             Seen::Map(mapping) => {
                 let file = mapping.file.as_ref().and_then(|file| file.path.file_name());
                 self.observations.has_instrumented_code |= file.is_some_and(|name| name == toolchain::LIBRARY);
-                let asking = self.thread.allocating.is_none().then_some(&self.pipeline);
+                let catalogue = &self.memory.processes.catalogue;
+                let is_for_inlined_allocator = self.thread.allocating.is_none()
+                    && self.pipeline.users_calls().any(|call| catalogue.is_in_rusts_allocator(call));
+                self.observations.has_inlined_allocator |= is_for_inlined_allocator;
+                let asking = (self.thread.allocating.is_none() && !is_for_inlined_allocator).then_some(&self.pipeline);
                 let changed = self.memory.map(self.space, &mapping, asking);
                 self.owners_have_changed(changed);
             }
