@@ -18,7 +18,6 @@ const SAME_CODE: &str = "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX
                          glibc.cpu.x86_rep_movsb_threshold=0x40000000:glibc.cpu.x86_rep_stosb_threshold=0x40000000:\
                          glibc.cpu.x86_non_temporal_threshold=0x4000000 PYTHONHASHSEED=0 PERL_HASH_SEED=0 LC_ALL=C";
 
-const LUA: &str = "lua5.4 trees.lua";
 const PROGRAMS: [&str; 12] = [
     "gzip -kf words",
     "sqlite3 -init table.sql :memory: .quit",
@@ -27,7 +26,7 @@ const PROGRAMS: [&str; 12] = [
     "zstd -9 --single-thread --no-asyncio -qf words",
     "bzip2 -kf words",
     "sort --parallel=1 -S 200M -k2 -o sorted words",
-    LUA,
+    "lua5.4 trees.lua",
     "perl count.pl words",
     "gawk -f count.awk words",
     "jq -c -f group.jq records.json",
@@ -43,19 +42,10 @@ const HELD_BACK: [&str; 6] = [
     "xmllint --xpath count(//item[contains(tag,'ab')]) items.xml",
 ];
 /// These three get inputs that are this many times as large for `--sample`.
-const SAMPLED: [&str; 3] = [PROGRAMS[3], PROGRAMS[6], LUA];
+const SAMPLED: [&str; 3] = [PROGRAMS[3], PROGRAMS[6], PROGRAMS[7]];
 const SAMPLED_SCALE: u64 = 40;
-/// With this, Lua runs for about a minute.
-const LONG_SCALE: u64 = 500;
-
-fn trees(scale: u64) -> String {
-    format!(
-        "local function tree(depth) if depth == 0 then return {{}} end return {{tree(depth - 1), tree(depth - 1)}} end
-         local function size(node) return node[1] and 1 + size(node[1]) + size(node[2]) or 1 end
-         for round = 1, {} do size(tree(15)) end",
-        14 * scale
-    )
-}
+/// Each is also repeated in a script, for about this many seconds.
+const LONG_JOB_SECONDS: f64 = 60.0;
 
 fn write_inputs(folder: &Path, scale: u64) -> Result<()> {
     let mut state = 1_u64;
@@ -67,6 +57,12 @@ fn write_inputs(folder: &Path, scale: u64) -> Result<()> {
     let mut word = || format!("{:x}", draw(30_000).pow(2));
     let text: String = (0..100_000 * scale).map(|_| [(); 6].map(|()| word()).join(" ") + "\n").collect();
     let records: String = (0..40_000).map(|id| format!("{{\"id\": {id}, \"tag\": \"{}\"}},", word())).collect();
+    let trees = format!(
+        "local function tree(depth) if depth == 0 then return {{}} end return {{tree(depth - 1), tree(depth - 1)}} end
+         local function size(node) return node[1] and 1 + size(node[1]) + size(node[2]) or 1 end
+         for round = 1, {} do size(tree(15)) end",
+        14 * scale
+    );
     let elements: String = (0..150_000).map(|id| format!("<item id='{id}'><tag>{}</tag></item>", word())).collect();
     let table = "create table t(id integer primary key, name text, class integer);
         with recursive n(i) as (select 1 union all select i + 1 from n where i < 60000)
@@ -76,7 +72,7 @@ fn write_inputs(folder: &Path, scale: u64) -> Result<()> {
         ("words", &*text),
         ("records.json", &format!("[{}]", records.trim_end_matches(','))),
         ("group.jq", "group_by(.tag) | map(length) | max"),
-        ("trees.lua", &trees(scale)),
+        ("trees.lua", &trees),
         ("table.sql", table),
         (
             "count.py",
@@ -167,25 +163,27 @@ fn shares(profile: &Value) -> Vec<(String, f64)> {
     profile["lines"].as_array().into_iter().flatten().map(share).collect()
 }
 
-/// Prints what a sample of a program costs, and how far it is from the whole profile that has been saved.
-fn sample(folder: &Path, program: &[String], rounds: usize) -> Result<()> {
-    let runs = race(folder, [program.to_vec(), profile("--sample -o sample.json", program)], rounds)?;
+/// Prints what a sample of a job costs, and how far it is from the whole profile that has been saved. Returns the job's own time.
+fn sample(folder: &Path, name: &str, job: &[String], rounds: usize) -> Result<f64> {
+    let runs = race(folder, [job.to_vec(), profile("--sample -o sample.json", job)], rounds)?;
     let estimates: BTreeMap<String, f64> = shares(&saved(folder, "sample.json")?).into_iter().collect();
     let exact = shares(&saved(folder, "whole.json")?);
     let errors = exact.iter().take(5).map(|(line, share)| (estimates.get(line).unwrap_or(&0.0) - share).abs());
     let (native, error) = (runs[0].processor_seconds, errors.fold(0.0, f64::max));
-    println!("{:9} {native:7.2} s {:14.2}× {error:6.1} points", program[0], runs[1].processor_seconds / native);
-    Ok(())
+    println!("{name:12} {native:7.2} s {:14.2}× {error:6.1} points", runs[1].processor_seconds / native);
+    Ok(native)
 }
 
 pub fn sampled(folder: &Path) -> Result<()> {
     write_inputs(folder, SAMPLED_SCALE)?;
-    println!("program      native  --sample costs  largest error in the top five lines' shares");
-    for program in SAMPLED.map(words) {
+    println!("program         native  --sample costs  largest error in the top five lines' shares");
+    for command in SAMPLED {
+        let program = words(command);
         time(folder, &profile("-o whole.json", &program))?;
-        sample(folder, &program, ROUNDS)?;
+        let repeats = (LONG_JOB_SECONDS / sample(folder, &program[0], &program, ROUNDS)?).ceil() as usize;
+        // A whole profile of the long job would take half an hour, and would have the shares of one run.
+        let script = [words("sh -c"), vec![vec![command; repeats].join("; ")]].concat();
+        sample(folder, &format!("{} × {repeats}", program[0]), &script, 1)?;
     }
-    // A whole profile of so long a run would take half an hour. Lua's rounds are all alike, so the last one stands for it.
-    fs::write(folder.join("trees.lua"), trees(LONG_SCALE))?;
-    sample(folder, &words(LUA), 1)
+    Ok(())
 }

@@ -375,3 +375,20 @@ fn cargo_makes_an_ordinary_build_and_only_its_programs_are_recorded() {
     folder.assert_refused("profile -- cargo metadata --offline --format-version 1", "ran no program");
     assert!(!folder.path().join("target").exists());
 }
+
+#[test]
+fn a_sampled_process_finds_the_last_level_warm_although_earlier_ones_have_filled_it() {
+    let program = "static volatile long table[1 << 18][8];
+        int main(void) {
+            for (long i = 0; i < 30000000; i++) {
+                table[i % (1 << 18)][0]++;
+                __asm__ volatile(\".rept 14; nop; .endr\");
+            }
+        }";
+    let folder = Folder::with(&[("sweep.c", program), ("job.sh", &"./sweep\n".repeat(8))]);
+    folder.shell("cc -O2 -g sweep.c -o sweep");
+    let profile = folder.profile(&format!("{L1} --cache size=32M,ways=16,line=64 --quick --sample sh job.sh"));
+    let [first, last] = [0, 1].map(|level| profile["levels"][level]["misses"].as_f64().unwrap());
+    // The first burst really is cold, and has about an eighth of what is counted.
+    assert!(last < 0.25 * first, "{last} of {first}");
+}

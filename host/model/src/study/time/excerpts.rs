@@ -10,6 +10,9 @@ use crate::stream::{Accessor, Address, Block, BlockId, Counting, Dataflow, Exit,
 /// An excerpt is several times as long as a core can look ahead.
 const INSTRUCTIONS: usize = 2048;
 const MOST_EXCERPTS: usize = 128;
+/// A run that has had this many halvings is long enough to pay for the study of more excerpts.
+const HALVINGS_OF_LONG_RUN: u32 = 6;
+const MOST_EXCERPTS_OF_LONG_RUN: usize = 512;
 /// The time from one excerpt to the next, until there are too many.
 const FIRST_GAP: u64 = 1 << 17;
 /// An execution has a word for its block, and one for each of its values.
@@ -126,7 +129,9 @@ impl Excerpts {
             return;
         }
         self.full.push(std::mem::take(&mut self.open));
-        if self.full.len() == MOST_EXCERPTS {
+        if self.full.len()
+            == if self.halvings < HALVINGS_OF_LONG_RUN { MOST_EXCERPTS } else { MOST_EXCERPTS_OF_LONG_RUN }
+        {
             // Dropping every other excerpt doubles their spacing, so they cover a run of any length.
             let mut is_kept = [false, true].into_iter().cycle();
             self.full.retain(|_| is_kept.next() == Some(true));

@@ -62,10 +62,13 @@ impl Sampler {
     }
 }
 
-/// The memory that these processes have between them, unless they have all ended.
+/// The memory that these processes have between them, without the recorder's. It is `None` if they have all ended.
 pub fn resident_bytes(pids: impl Iterator<Item = u32>) -> Option<u64> {
     const PAGE_BYTES: u64 = 4096;
+    /// The recorder's code, tables and ring take about this much in each process.
+    const RECORDERS_BYTES: u64 = 8 << 20;
     let pages =
         |pid| std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?.split(' ').nth(1)?.parse::<u64>().ok();
-    Some(pids.filter_map(pages).sum::<u64>() * PAGE_BYTES).filter(|&bytes| bytes > 0)
+    let running = pids.filter_map(pages).filter(|&pages| pages > 0);
+    running.map(|pages| (pages * PAGE_BYTES).saturating_sub(RECORDERS_BYTES)).reduce(u64::saturating_add)
 }

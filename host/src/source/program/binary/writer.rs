@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tilewright_core::cache::Scope;
+use tilewright_core::cache::{Maintenance, Scope};
 use tilewright_model::stream::{BlockId, CacheOperation, Counting, Event, Flow, Recorded};
 use tilewright_model::{Analysis, Callers, Error, Pipeline};
 use tilewright_recorder::{self as recorder, BlockNumber, Frame, ProcessId, Purpose, Runs, ThreadId, Visitor};
@@ -40,6 +40,8 @@ struct Process {
 struct Space {
     processes: usize,
     heap: Heap,
+    /// Whether a burst of a sampled run has started in it, after the first.
+    has_had_burst: bool,
 }
 
 /// What a recording has shown beside its counts.
@@ -274,13 +276,21 @@ impl Writer {
     }
 
     fn leave_space(&mut self, space: AddressSpace) {
-        let Some(Space { processes, heap }) = self.spaces.get_mut(&space) else { return };
+        let Some(&mut Space { ref mut processes, ref heap, has_had_burst }) = self.spaces.get_mut(&space) else {
+            return;
+        };
         *processes = processes.saturating_sub(1);
         if *processes == 0 {
             heap.blocks().for_each(|(_, block)| self.memory.processes.catalogue.free(block.data, block.bytes));
             self.spaces.remove(&space);
             self.send(Event::Unmap(space.whole()));
             self.memory.end(space);
+            // Its lines would keep the last level full, so that the next process could not be presumed to have warmed it.
+            if has_had_burst {
+                let Range { start, end } = space.whole();
+                let lines = Scope::Range { address: start, bytes: end - start };
+                self.send(Event::Maintain(CacheOperation::Data(Maintenance::Invalidate, lines)));
+            }
         }
     }
 
@@ -313,6 +323,7 @@ impl Writer {
         if matches!(purpose, Purpose::Sample { number: 1.. })
             && let Some(resident_bytes) = resident_bytes(self.processes.values().map(|process| process.pid))
         {
+            self.spaces.entry(self.space).or_default().has_had_burst = true;
             self.send(Event::Unrecorded { resident_bytes });
         }
         self.send(Event::Flow(Flow::LeaveAllCalls));
