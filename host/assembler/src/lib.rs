@@ -286,12 +286,6 @@ impl Assembler {
         self.bytes(&[bits]);
     }
 
-    /// Shifts zeros in, and changes the flags.
-    pub fn shift_left(&mut self, register: Gpr, bits: u8) {
-        self.with_register(Width::Bits64, &[0xc1], 4, register);
-        self.bytes(&[bits]);
-    }
-
     /// Asks for a line that will be read only once, with `prefetchnta`.
     pub fn prefetch_once(&mut self, memory: Memory) {
         self.with_memory(Width::Bits32, &[0x0f, 0x18], 0, memory);

@@ -93,7 +93,7 @@ fn entry(address: u64) -> usize {
 }
 
 impl Slot {
-    /// An empty slot may be taken for that of a line near address 0.
+    /// A quicker test than [`data`](Self::data). It can take an empty slot for that of a line near address 0.
     #[inline(always)]
     pub fn has_line_of(self, address: u64) -> bool {
         (self.key ^ address) & OWN_ADDRESS & !READ_ONLY < LINE

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
@@ -183,18 +183,24 @@ pub(super) fn host_target() -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&host).trim().into())
 }
 
-/// Cargo, set to build in a folder of this project's own under `parent`, so that the usual build stays as it is.
-fn cargo_building_in(program: &Path, parent: &Path) -> Result<Command, Error> {
+/// Cargo, set to build through [`wrapped_rustc`] in a folder of this project's own under `parent`, so that the usual build
+/// stays as it is.
+///
+/// A wrapper leaves the project's own `rustflags` in force, which `RUSTFLAGS` would replace.
+fn cargo_building_in(program: &Path, parent: &Path, task: &str) -> Result<Command, Error> {
     let builds = parent.join("cargo").join(fingerprint(env::current_dir().doing("finding the current folder")?));
     fs::create_dir_all(&builds).doing(builds.display())?;
     let mut command = Command::new(program);
     command.env("CARGO_TARGET_DIR", &builds).env("CARGO_BUILD_BUILD_DIR", &builds);
+    command
+        .env("RUSTC_WRAPPER", env::current_exe().doing("finding the tilewright program")?)
+        .env(WRAPPER_VARIABLE, task);
     Ok(command)
 }
 
 /// Cargo, set to make its ordinary build, but with debug information.
 fn cargo_with_debug_information(program: &Path, arguments: &[OsString]) -> Result<Command, Error> {
-    let mut command = cargo_building_in(program, &cache_folder()?)?;
+    let mut command = cargo_building_in(program, &cache_folder()?, SHOW_ALLOCATOR)?;
     let own = arguments.iter().take_while(|argument| *argument != "--").filter_map(|argument| argument.to_str());
     let named = own.flat_map(|word| word.splitn(2, '=')).skip_while(|&word| word != "--profile").nth(1);
     for profile in ["dev", "release", "test", "bench"].into_iter().chain(named) {
@@ -202,17 +208,10 @@ fn cargo_with_debug_information(program: &Path, arguments: &[OsString]) -> Resul
             command.env(format!("CARGO_PROFILE_{}_{key}", profile.to_uppercase().replace('-', "_")), value);
         }
     }
-    command.env("RUSTC_WORKSPACE_WRAPPER", this_program()?).env(WRAPPER_VARIABLE, SHOW_ALLOCATOR);
     Ok(command)
 }
 
-fn this_program() -> Result<PathBuf, Error> {
-    env::current_exe().doing("finding the tilewright program")
-}
-
-/// Cargo, set to build through [`wrapped_rustc`] in a folder of its own.
-///
-/// A wrapper leaves the project's own `rustflags` in force, which `RUSTFLAGS` would replace.
+/// Cargo, set to build for the compiled recorder.
 fn instrumenting_cargo(program: &Path, arguments: &[OsString]) -> Result<Command, Error> {
     let own = arguments.iter().take_while(|argument| *argument != "--").filter_map(|argument| argument.to_str());
     let mut flags = own.filter_map(|argument| argument.split('=').next());
@@ -226,10 +225,8 @@ fn instrumenting_cargo(program: &Path, arguments: &[OsString]) -> Result<Command
         env::var("RUSTDOCFLAGS").unwrap_or_default().split_whitespace().map(OsString::from).collect();
     rustdoc_flags.extend(recorder.rust_link_arguments());
 
-    let mut command = cargo_building_in(program, &recorder.folder)?;
+    let mut command = cargo_building_in(program, &recorder.folder, INSTRUMENT)?;
     command
-        .env("RUSTC_WRAPPER", this_program()?)
-        .env(WRAPPER_VARIABLE, INSTRUMENT)
         // With a target named, Cargo builds its build scripts and macros apart, so they can be left alone.
         .env("CARGO_BUILD_TARGET", host_target()?)
         .env("CARGO_ENCODED_RUSTDOCFLAGS", rustdoc_flags.join("\x1f".as_ref()));
@@ -244,10 +241,12 @@ pub fn wrapped_rustc(arguments: &[OsString]) -> Option<Result<Command, Error>> {
     let has = |flag: &str| arguments.iter().any(|argument| argument.as_encoded_bytes().starts_with(flag.as_bytes()));
     let mut command = Command::new(compiler);
     let is_build = has("--out-dir") && !has("--print");
-    let changed = if is_build && task == SHOW_ALLOCATOR {
+    // A package that was asked for is where a program chooses its allocator. Only LLVM takes the flags for that.
+    let may_inline_allocator = env::var_os("CARGO_PRIMARY_PACKAGE").is_some() && !has("codegen-backend");
+    let changed = if is_build && task == SHOW_ALLOCATOR && may_inline_allocator {
         allocator_out_of_line(compiler)
             .map(|flags| arguments.iter().cloned().chain(flags.into_iter().map(OsString::from)).collect())
-    } else if is_build && has("--target") {
+    } else if is_build && task == INSTRUMENT && has("--target") {
         Recorder::get().map(|recorder| recorder.rustc_arguments(arguments))
     } else {
         Ok(arguments.to_vec())

@@ -15,7 +15,7 @@ use super::session::Session;
 use crate::attribute::{GRANULE, Landing, Scope};
 use crate::pipeline::blocks::{DefinedBlock, Details, Ending, Runnable, Step, to_usize};
 use crate::pipeline::filter::{Filter, Slot};
-use crate::stream::{ADDRESS_BITS, BlockId, Recorded};
+use crate::stream::{BlockId, Recorded};
 
 /// A called function keeps these six registers.
 const FILTER: Gpr = Gpr::RBX;
@@ -206,10 +206,7 @@ impl Emitter {
                 self.hot.combine(Add, Bits64, Gpr::RAX, tagged_last);
                 self.hot.lea(Gpr::RSI, Memory::at(Gpr::RAX, -last_offset));
                 self.check_key(Gpr::RSI, slots[0], step);
-                // The data of the second line doesn't matter, so its tag is shifted out.
-                self.compare_key(Gpr::RAX, slots[1], step);
-                self.hot.shift_left(Gpr::RAX, (u64::BITS - ADDRESS_BITS) as u8);
-                self.hot.jump_if(Condition::NOT_EQUAL, self.cold.here());
+                self.check_key(Gpr::RAX, slots[1], step);
                 slots.into_iter().for_each(|slot| self.use_slot(slot));
             }
             (Some(index), _) => {
@@ -237,14 +234,9 @@ impl Emitter {
 
     /// Jumps to the stub that is written next, unless a slot has the line and the data of a tagged address.
     fn check_key(&mut self, tagged: Gpr, slot: Memory, step: &Step) {
-        self.compare_key(tagged, slot, step);
-        self.hot.jump_if(Condition::NOT_EQUAL, self.cold.here());
-    }
-
-    /// Leaves in `tagged` the bits that matter and differ.
-    fn compare_key(&mut self, tagged: Gpr, slot: Memory, step: &Step) {
         self.hot.combine(Xor, Bits64, tagged, slot.plus(offset_of!(Slot, key) as i32));
         self.hot.combine_with_constant(And, Bits64, tagged, step.key_mask().into());
+        self.hot.jump_if(Condition::NOT_EQUAL, self.cold.here());
     }
 
     fn use_slot(&mut self, slot: Memory) {

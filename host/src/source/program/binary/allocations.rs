@@ -10,7 +10,7 @@ const WORD_BYTES: u64 = 8;
 pub enum Effect {
     /// It returns a new block, or stores its address through a pointer.
     Allocate(Size),
-    /// It returns a new block, whose first argument counts words.
+    /// It returns a new block. Its first argument is the size in words.
     AllocateWords,
     /// It returns a block that takes the place of its first argument.
     Reallocate(Size),

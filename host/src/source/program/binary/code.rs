@@ -45,7 +45,7 @@ pub struct Extras {
     /// A block is divided where it goes into another function, and where it goes in or out of focus. The parts have
     /// consecutive numbers.
     pub further_parts: u32,
-    /// What the watched function does that it starts.
+    /// If it starts a watched function, what that does.
     pub watched: Option<Effect>,
     pub returns: Option<Return>,
     /// Each access whose addresses come one by one, by its position among the recorded block's.

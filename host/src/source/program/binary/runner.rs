@@ -114,7 +114,7 @@ pub fn run_if_asked(arguments: &[OsString]) -> Option<Result<ExitStatus, Error>>
         stream.send_with_fd(&[0], &[0, 1, 2])?;
         // A program that runs Cargo itself must not wait for a runner, as they are served one at a time.
         let is_ours = |(name, value): &(OsString, OsString)| {
-            [FOLDER_VARIABLE, WRAPPER_VARIABLE, "RUSTC_WORKSPACE_WRAPPER"].iter().any(|ours| name == ours)
+            [FOLDER_VARIABLE, WRAPPER_VARIABLE, "RUSTC_WRAPPER"].iter().any(|ours| name == ours)
                 || value.as_encoded_bytes().ends_with(MARKER.as_bytes())
         };
         let environment = env::vars_os().filter(|variable| !is_ours(variable)).collect();

@@ -97,7 +97,7 @@ pub fn run(launch: &mut Launch, settings: &Settings<'_>, coverage: Coverage, cou
         (
             has_inlined_allocator,
             "the program's global allocator was inlined, so some of its blocks count as other memory. To have them named, \
-             define it in your workspace and profile `cargo run`",
+             set it in the program's own package and profile `cargo run`",
         ),
         (has_few_bursts, "the run was too short for a good sample; leave out --sample"),
     ];
