@@ -153,13 +153,6 @@ struct RecentOwner {
     holder: Holder,
 }
 
-impl RecentOwner {
-    #[inline(always)]
-    fn slot(address: u64) -> usize {
-        (address / OWNER_SPAN) as usize % RECENT_OWNERS
-    }
-}
-
 pub(crate) struct AddressMap {
     /// By their first address. They don't overlap.
     large_blocks: BTreeMap<u64, LargeBlock>,
@@ -285,7 +278,7 @@ impl AddressMap {
         if let Some(KnownPage::Whole(holder)) = self.known_pages.get(address) {
             return *holder;
         }
-        let slot = RecentOwner::slot(address);
+        let slot = (address / OWNER_SPAN) as usize % RECENT_OWNERS;
         if !self.recent_owners[slot].addresses.contains(&address) {
             self.recent_owners[slot] = self.ask(address, symbols);
         }

@@ -1,8 +1,8 @@
 //! Runs the steps that the [`Filter`] doesn't settle at a glance.
 //!
-//! Each case has a function of its own, so that it saves only the registers that it needs. They are `extern "C"`, which can't
-//! unwind, because one can then jump to the next instead of calling it. Each takes the step's lowest address and the counted
-//! runs of its block, and returns the time.
+//! Each case has a function of its own, so that it saves only the registers that it needs. They are `extern "C"` because such
+//! functions can't unwind, which lets the compiler jump from one to the next instead of calling it. Each takes the step's lowest
+//! address and the counted runs of its block, and returns the filter's clock.
 
 use super::blocks::{BlockAccess, Step, to_usize};
 use super::execute::Executor;
@@ -53,8 +53,7 @@ impl Executor<'_> {
         let operation = if STORES { Operation::Store } else { Operation::Load };
         let first = address + u64::from(step.first_offset);
         match self.serve_usual_access::<FOLLOWS>(filter, step.first_accessor, first, operation) {
-            Some(owner) if step.is_one_access() => self.count_for(filter, step, address, runs, Some(owner)),
-            Some(_) => self.finish_in_line::<1>(filter, step, address, runs),
+            Some(owner) => self.finish_miss(filter, step, address, runs, owner),
             None => self.run_unusual_miss(filter, step, address, runs),
         }
     }
@@ -63,6 +62,12 @@ impl Executor<'_> {
     #[inline(never)]
     extern "C" fn run_unusual_miss(&mut self, filter: &mut Filter, step: &mut Step, address: u64, runs: u64) -> u64 {
         let owner = self.serve_any_access(filter, step.first_accessor, address + u64::from(step.first_offset));
+        self.finish_miss(filter, step, address, runs, owner)
+    }
+
+    /// Ends a step whose first access has been served. `owner` is that of this access's granule.
+    #[inline(always)]
+    fn finish_miss(&mut self, filter: &mut Filter, step: &mut Step, address: u64, runs: u64, owner: DataId) -> u64 {
         if step.is_one_access() {
             self.count_for(filter, step, address, runs, Some(owner))
         } else {

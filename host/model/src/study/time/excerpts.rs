@@ -129,9 +129,8 @@ impl Excerpts {
             return;
         }
         self.full.push(std::mem::take(&mut self.open));
-        if self.full.len()
-            == if self.halvings < HALVINGS_OF_LONG_RUN { MOST_EXCERPTS } else { MOST_EXCERPTS_OF_LONG_RUN }
-        {
+        let most = if self.halvings < HALVINGS_OF_LONG_RUN { MOST_EXCERPTS } else { MOST_EXCERPTS_OF_LONG_RUN };
+        if self.full.len() == most {
             // Dropping every other excerpt doubles their spacing, so they cover a run of any length.
             let mut is_kept = [false, true].into_iter().cycle();
             self.full.retain(|_| is_kept.next() == Some(true));
