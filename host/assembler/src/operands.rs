@@ -1,7 +1,7 @@
 //! What an instruction works on.
 
 /// A 64-bit general-purpose register, by its number in the instruction encoding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Gpr(pub u8);
 
 #[allow(missing_docs, reason = "these are the registers' own names")]
@@ -22,8 +22,8 @@ impl Gpr {
     pub const R13: Self = Self(13);
     pub const R14: Self = Self(14);
     pub const R15: Self = Self(15);
-    /// The first four arguments of a function, by the System V convention.
-    pub const ARGUMENTS: [Self; 4] = [Self::RDI, Self::RSI, Self::RDX, Self::RCX];
+    /// The first arguments of a function, by the System V convention.
+    pub const ARGUMENTS: [Self; 6] = [Self::RDI, Self::RSI, Self::RDX, Self::RCX, Self::R8, Self::R9];
 
     /// Whether an instruction can name it without a prefix.
     #[inline]

@@ -147,8 +147,8 @@ pub enum Exit {
     SystemCall,
 }
 
-/// The start of a watched function. The first five supplied values are `rdi`, `rsi`, `rdx`, `rsp` and `rcx`: its first
-/// three arguments, the address from which its [`Exit::Return`] will load the return address, and its fourth argument.
+/// The start of a watched function. The first four supplied values are its arguments. The fifth is the address from
+/// which its [`Exit::Return`] will load the return address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct WatchedCall {
     /// An index into [`Options::watch`](crate::Options::watch).

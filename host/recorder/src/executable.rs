@@ -3,6 +3,7 @@
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, Sym};
 
 use crate::error::Obstacle;
 use crate::system;
@@ -80,6 +81,12 @@ fn check_elf(file: &File) -> Result<(), Refusal> {
     elf.interpreter().map_or(Ok(()), |interpreter| open_executable(interpreter).map(drop))
 }
 
+/// A function's symbol, and the addresses that its file gives it.
+pub(crate) struct Function<'a> {
+    pub name: &'a [u8],
+    pub addresses: Range<u64>,
+}
+
 /// An x86-64 executable or shared library, mapped for reading.
 pub(crate) struct ElfFile {
     address: u64,
@@ -145,20 +152,38 @@ impl ElfFile {
         constants.is_some_and(|constants| memchr::memmem::find(constants, bytes).is_some())
     }
 
-    /// Calls `visit` with the name and the position in the file of each function that the file defines.
-    pub fn for_each_function(&self, mut visit: impl FnMut(&[u8], u64)) {
-        let Ok(sections) = self.header().sections(LE, self.data()) else { return };
-        let segments: Vec<_> = self.segments(elf::PT_LOAD).collect();
-        for table in
-            [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().flat_map(|kind| sections.symbols(LE, self.data(), kind))
-        {
-            for symbol in table.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE)) {
-                let within = |segment: &ProgramHeader64<LE>| symbol.st_value(LE).wrapping_sub(segment.p_vaddr(LE));
-                let segment = segments.iter().find(|segment| within(segment) < segment.p_filesz(LE));
-                if let (Some(segment), Ok(name)) = (segment, symbol.name(LE, table.strings())) {
-                    visit(name, segment.p_offset(LE).wrapping_add(within(segment)));
-                }
-            }
+    /// The functions that the file defines.
+    pub fn functions(&self) -> impl Iterator<Item = Function<'_>> {
+        let sections = self.header().sections(LE, self.data()).unwrap_or_default();
+        let tables = [elf::SHT_SYMTAB, elf::SHT_DYNSYM].map(|kind| sections.symbols(LE, self.data(), kind));
+        tables.into_iter().flatten().flat_map(|table| {
+            let defined = table.iter().filter(|it| it.st_type() == elf::STT_FUNC && !it.is_undefined(LE));
+            defined.filter_map(move |symbol| {
+                let addresses = symbol.st_value(LE)..symbol.st_value(LE).saturating_add(symbol.st_size(LE));
+                Some(Function { name: symbol.name(LE, table.strings()).ok()?, addresses })
+            })
+        })
+    }
+
+    /// The position in the file of the byte that has this address.
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        let within = |segment: &ProgramHeader64<LE>| address.wrapping_sub(segment.p_vaddr(LE));
+        let segment = self.segments(elf::PT_LOAD).find(|segment| within(segment) < segment.p_filesz(LE))?;
+        Some(segment.p_offset(LE).wrapping_add(within(segment)))
+    }
+
+    /// The file's bytes from this address on.
+    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        self.data().get(self.offset_of(address)? as usize..)
+    }
+
+    /// The address in this file that a pointer holds once the file is loaded, such as one of the global offset table.
+    pub fn pointer_at(&self, address: u64) -> Option<u64> {
+        let sections = self.header().sections(LE, self.data()).ok()?;
+        let mut relocations = sections.iter().filter_map(|it| it.rela(LE, self.data()).ok()?).flat_map(|(all, _)| all);
+        match relocations.find(|it| it.r_offset(LE) == address) {
+            Some(it) => (it.r_type(LE, false) == elf::R_X86_64_RELATIVE).then(|| it.r_addend(LE) as u64),
+            None => Some(u64::from_le_bytes(*self.bytes_at(address)?.first_chunk()?)),
         }
     }
 }

@@ -19,4 +19,4 @@ pub use block::{Access, AccessKind, Address, Block, BlockNumber, Dataflow, Exit,
 pub use collect::{Recording, Runs, Visitor};
 pub use error::{Error, Obstacle};
 pub use event::{Event, Frame, Gap, MappedFile, Mapping, ProcessId, Purpose, ThreadId};
-pub use program::{Options, Program, Sampling, Size};
+pub use program::{Linkage, Options, Program, Sampling, Size, Watch};

@@ -58,14 +58,8 @@ impl From<&Command> for Program {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// The symbols of functions whose arguments are wanted, such as `malloc`. A name that starts with `*` matches
-    /// every symbol that ends with the rest of it. See [`WatchedCall`](crate::WatchedCall).
-    pub watch: Vec<String>,
-    /// For each function in `watch`, how much memory a call asks for. Those past its end count as [`Size::None`].
-    ///
-    /// Between the bursts of [`Sampling`], each call is recorded as long as calls are rare.
-    /// While they aren't, only those that ask for the most are.
-    pub watched_sizes: Vec<Size>,
+    /// The functions whose arguments are wanted, such as `malloc`. See [`WatchedCall`](crate::WatchedCall).
+    pub watch: Vec<Watch>,
     /// Turns off the randomisation of addresses, so that a program with one thread uses the same ones in every run.
     pub fixed_addresses: bool,
     /// Gives fixed seeds to the hash tables of Rust's standard library and of CPython. All other randomness is left
@@ -85,7 +79,6 @@ impl Default for Options {
         let linger = Duration::from_secs(5);
         Self {
             watch: Vec::new(),
-            watched_sizes: Vec::new(),
             fixed_addresses: false,
             pin_hash_seeds: false,
             linger,
@@ -93,6 +86,41 @@ impl Default for Options {
             sampling: None,
         }
     }
+}
+
+/// A function to watch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Watch {
+    /// Its symbol. A `*` stands for any letters.
+    pub name: String,
+    /// Between the bursts of [`Sampling`], each call is recorded as long as calls are rare. While they aren't, only those
+    /// that ask for the most are.
+    pub size: Size,
+    /// What the compiler may have done to it.
+    pub linkage: Linkage,
+}
+
+impl Watch {
+    pub(crate) fn matches<'s>(&self, symbol: &'s [u8]) -> bool {
+        let mut parts = self.name.as_bytes().split(|&letter| letter == b'*');
+        let Some(rest) = parts.next().and_then(|start| symbol.strip_prefix(start)) else { return false };
+        let Some(end) = parts.next_back() else { return rest.is_empty() };
+        let after = |rest: &'s [u8], part: &[u8]| Some(&rest[memchr::memmem::find(rest, part)? + part.len()..]);
+        parts.try_fold(rest, after).is_some_and(|rest| rest.ends_with(end))
+    }
+}
+
+/// Whether a watched function was compiled together with its callers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linkage {
+    /// It is always called, with the arguments that were declared.
+    External,
+    /// The compiler may have inlined it, or dropped the arguments that it doesn't use. Its size must be its first or its
+    /// last argument, and is supplied in its declared place.
+    ///
+    /// The functions that do its work are watched under its number too, since its inlined copies call them. These are the
+    /// ones that get its first argument and its size and give its result or, for [`Size::None`], the last to get its first argument.
+    Internal,
 }
 
 /// How much memory a call of a watched function asks for. Its first four arguments are numbered from 0.

@@ -230,6 +230,64 @@ fn a_rust_allocator_beside_main_is_seen_in_a_source_file_and_under_link_time_opt
     }
 }
 
+/// A program whose global allocator cuts blocks from `ARENA` in `Pool::cut`, which has this attribute.
+fn program_with_pool(attribute: &str) -> String {
+    format!(
+        "use std::alloc::{{GlobalAlloc, Layout}};
+use std::hint::black_box;
+use std::sync::atomic::{{AtomicUsize, Ordering::Relaxed}};
+static mut ARENA: [u8; 1 << 20] = [0; 1 << 20];
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+struct Pool(AtomicUsize);
+impl Pool {{
+    {attribute}
+    fn cut(&self, skipped: usize, bytes: usize) -> *mut u8 {{
+        (&raw mut ARENA).cast::<u8>().wrapping_add(self.0.fetch_add(skipped + bytes.next_multiple_of(64), Relaxed))
+    }}
+}}
+unsafe impl GlobalAlloc for Pool {{
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {{ self.cut(CALLS.fetch_add(1, Relaxed) / 999 * 64, layout.size()) }}
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {{}}
+}}
+#[global_allocator]
+static POOL: Pool = Pool(AtomicUsize::new(0));
+fn main() {{
+    let mut grown = vec![1_u8; black_box(5000)];
+    grown.reserve_exact(black_box(60_536));
+    grown.resize(65_536, 1);
+    black_box(grown);
+}}"
+    )
+}
+
+fn heap_sizes(profile: &Value) -> Vec<u64> {
+    let heap = profile["data"].as_array().unwrap().iter().filter(|it| it["kind"] == "heap");
+    let mut sizes: Vec<_> = heap.map(|it| it["bytes"].as_u64().unwrap()).filter(|&bytes| bytes >= 5000).collect();
+    sizes.sort();
+    sizes
+}
+
+#[test]
+fn an_inlined_rust_allocator_is_seen_through_the_function_that_does_its_work() {
+    let folder = Folder::with(&[("pool.rs", &program_with_pool("#[inline(never)]"))]);
+    for flags in ["-g", "-Clto -Ccodegen-units=1"] {
+        folder.shell(&format!("rustc -O --edition 2021 {flags} pool.rs"));
+        let profile = folder.profile("./pool --quick");
+        assert_eq!(heap_sizes(&profile), [5000, 65_536], "{flags}");
+        assert_eq!(has_data(&profile, "grown"), flags == "-g");
+        assert!(!profile["warnings"].to_string().contains("inlined"), "{flags}");
+    }
+}
+
+#[test]
+fn a_rust_allocator_that_is_inlined_whole_gets_a_warning() {
+    let folder = Folder::with(&[("pool.rs", &program_with_pool("#[inline(always)]"))]);
+    folder.shell("rustc -O -g --edition 2021 pool.rs");
+    let profile = folder.profile("./pool --quick");
+    assert!(profile["warnings"].to_string().contains("allocator was inlined"));
+    assert!(accesses(&profile, "ARENA") >= 5000 / 64);
+}
+
 #[test]
 fn the_memory_that_an_inlined_allocator_maps_is_not_named_after_a_variable() {
     let program = "use std::alloc::{GlobalAlloc, Layout};

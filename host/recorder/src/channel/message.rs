@@ -1,6 +1,6 @@
 //! The layout of records. A record is either one execution of a block, or a message from the recorder's runtime.
 
-use crate::decode::{Route, Source};
+use crate::decode::{Gpr, Route, Source, WatchPoint};
 use crate::error::Obstacle;
 use crate::event::{Frame, Purpose};
 
@@ -182,7 +182,7 @@ impl<'a> Message<'a> {
             Self::Synchronise => (1, [0; FIELDS], &[]),
             Self::Define(Source { address, code, route, watched }) => {
                 let (is_trace, taken) = if let Route::Trace(taken) = route { (1, taken) } else { (0, 0) };
-                (2, [address, watched.map_or(0, |it| it as u64 + 1), is_trace, taken], code)
+                (2, [address, watched.map_or(0, encode_watch_point), is_trace, taken], code)
             }
             Self::Spawn { slot, new_process, shares_memory } => {
                 (3, [slot as u64, new_process.into(), shares_memory.into(), 0], &[])
@@ -228,7 +228,7 @@ impl<'a> Message<'a> {
                 address: first,
                 code: text,
                 route: if third == 0 { Route::Basic } else { Route::Trace(fourth) },
-                watched: (second as usize).checked_sub(1),
+                watched: decode_watch_point(second),
             }),
             3 => {
                 Self::Spawn { slot: first as usize % super::SLOTS, new_process: second != 0, shares_memory: third != 0 }
@@ -272,6 +272,16 @@ impl<'a> Message<'a> {
             _ => return None,
         })
     }
+}
+
+/// The result is never 0.
+fn encode_watch_point(WatchPoint { function, arguments }: WatchPoint) -> u64 {
+    (function as u64 + 1) << 32 | u64::from(u32::from_le_bytes(arguments.map(|register| register.0)))
+}
+
+fn decode_watch_point(word: u64) -> Option<WatchPoint> {
+    let arguments = (word as u32).to_le_bytes().map(|number| Gpr(number % 16));
+    Some(WatchPoint { function: ((word >> 32) as usize).checked_sub(1)?, arguments })
 }
 
 pub(crate) enum Record<'a> {

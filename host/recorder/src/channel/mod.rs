@@ -20,7 +20,7 @@ pub(crate) use message::{
 };
 pub(crate) use ring::{Control, LEAST_ROOM, RING_START, RingLength, Slot};
 
-use crate::program::{Options, Sampling, Size};
+use crate::program::{Linkage, Options, Sampling, Size, Watch};
 use crate::{Error, system};
 
 pub(crate) const SLOTS: usize = 4096;
@@ -50,7 +50,7 @@ pub(crate) struct Header {
     burst: AtomicU64,
     pause: AtomicU64,
     taken: [AtomicBool; SLOTS],
-    /// For each watched function, two letters for its size, its name, and a line feed.
+    /// For each watched function, two letters for its size, one for its linkage, its name, and a line feed.
     watch: [AtomicU8; 1 << 14],
 }
 
@@ -81,9 +81,7 @@ impl Channel {
         header.is_sampled.store(options.sampling.is_some(), Relaxed);
         header.burst.store(sampling.burst, Relaxed);
         header.pause.store(sampling.pause, Relaxed);
-        let sizes = options.watched_sizes.iter().copied().chain(std::iter::repeat(Size::None));
-        let line = |(name, size): (&String, Size)| [&encode_size(size), name.as_bytes(), b"\n"].concat();
-        let names: Vec<u8> = options.watch.iter().zip(sizes).flat_map(line).collect();
+        let names: Vec<u8> = options.watch.iter().flat_map(encode_watch).collect();
         let room = header.watch.get(..names.len()).ok_or(Error::TooManyWatched)?;
         room.iter().zip(names).for_each(|(place, byte)| place.store(byte, Relaxed));
         Ok((channel, file))
@@ -131,10 +129,15 @@ impl Drop for Channel {
     }
 }
 
-/// A function in [`Options::watch`].
-pub(crate) struct Watched {
-    pub name: Vec<u8>,
-    pub size: Size,
+fn encode_watch(Watch { name, size, linkage }: &Watch) -> Vec<u8> {
+    let linkage = if *linkage == Linkage::Internal { b"i" } else { b"e" };
+    [&encode_size(*size)[..], linkage, name.as_bytes(), b"\n"].concat()
+}
+
+fn decode_watch(line: &[u8]) -> Option<Watch> {
+    let (&[first, second, linkage], name) = line.split_first_chunk()?;
+    let linkage = if linkage == b'i' { Linkage::Internal } else { Linkage::External };
+    Some(Watch { name: String::from_utf8_lossy(name).into(), size: decode_size([first, second]), linkage })
 }
 
 fn encode_size(size: Size) -> [u8; 2] {
@@ -179,10 +182,9 @@ impl Header {
         self.sampling().is_some_and(|sampling| sampling.burst_at(self.clock()).is_none())
     }
 
-    pub fn watched(&self) -> Vec<Watched> {
+    pub fn watched(&self) -> Vec<Watch> {
         let text: Vec<u8> = self.watch.iter().map(|byte| byte.load(Relaxed)).take_while(|&byte| byte != 0).collect();
-        let lines = text.split(|&byte| byte == b'\n').filter_map(<[u8]>::split_first_chunk);
-        lines.map(|(&size, name)| Watched { name: name.to_vec(), size: decode_size(size) }).collect()
+        text.split(|&byte| byte == b'\n').filter_map(decode_watch).collect()
     }
 
     pub fn close(&self) {

@@ -76,7 +76,22 @@ pub(crate) struct Source<'a> {
     /// The instructions, in the order in which they run. More may follow the block's last.
     pub code: &'a [u8],
     pub route: Route,
-    pub watched: Option<usize>,
+    pub watched: Option<WatchPoint>,
+}
+
+/// The start of a watched function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct WatchPoint {
+    /// An index into [`Options::watch`](crate::Options::watch).
+    pub function: usize,
+    /// The registers that hold its first four arguments.
+    pub arguments: [Gpr; 4],
+}
+
+impl WatchPoint {
+    pub fn as_declared(function: usize) -> Self {
+        Self { function, arguments: std::array::from_fn(|number| Gpr::ARGUMENTS[number]) }
+    }
 }
 
 /// What a block does at a direct jump.
@@ -123,6 +138,7 @@ pub(crate) enum Special {
 
 pub(crate) struct Plan {
     pub block: Block,
+    watched: Option<WatchPoint>,
     pub steps: Vec<Step>,
     pub captures: Vec<Capture>,
     /// The length of a record, without its header.
@@ -217,7 +233,7 @@ impl Planner {
 }
 
 impl Plan {
-    fn new(watched: Option<usize>) -> Self {
+    fn new(watched: Option<WatchPoint>) -> Self {
         /// Most blocks are no longer than this.
         const USUAL_LENGTH: usize = 8;
         Self {
@@ -227,8 +243,9 @@ impl Plan {
                 accesses: Vec::with_capacity(USUAL_LENGTH),
                 values: 0,
                 exit: Exit::FallThrough,
-                watched: watched.map(|function| WatchedCall { function }),
+                watched: watched.map(|point| WatchedCall { function: point.function }),
             },
+            watched,
             steps: Vec::with_capacity(USUAL_LENGTH),
             captures: Vec::with_capacity(USUAL_LENGTH),
             words: 0,
@@ -286,8 +303,8 @@ impl Plan {
         let (instruction, position) = (step.instruction, self.steps.len());
         let (first_capture, first_access) = (self.captures.len(), self.block.accesses.len());
         let mut recorder = StepRecorder { next_word: self.words, before: &mut self.captures, after: &[] };
-        if position == 0 && self.block.watched.is_some() {
-            for register in [Gpr::RDI, Gpr::RSI, Gpr::RDX, Gpr::RSP, Gpr::RCX] {
+        if let Some(point) = self.watched.filter(|_| position == 0) {
+            for register in point.arguments.into_iter().chain([Gpr::RSP]) {
                 recorder.capture(Capture::Register(register));
                 step.registers.insert(register);
                 step.inputs.insert(register);

@@ -13,9 +13,10 @@ use libc::{
 use super::intervals::Intervals;
 use super::limits::has_room_for;
 use super::process::Process;
-use crate::channel::{Message, Slot, Watched};
+use super::watched::WatchedFunctions;
+use crate::channel::{Message, Slot};
 use crate::executable::ElfFile;
-use crate::program::Size;
+use crate::program::Watch;
 use crate::system::{self, PAGE_BYTES, SystemResult, page_ceiling};
 use crate::translate::Mutability;
 
@@ -30,9 +31,7 @@ pub(super) struct AddressSpace {
     heap: Range<u64>,
     /// By their first addresses.
     code_files: BTreeMap<u64, CodeFile>,
-    watch_list: Vec<Watched>,
-    /// The position in `watch_list` of the function that starts at an address.
-    watched: BTreeMap<u64, usize>,
+    pub watched: WatchedFunctions,
 }
 
 /// A part of a file that was mapped as code.
@@ -55,10 +54,11 @@ pub(crate) struct MapRequest {
 }
 
 impl AddressSpace {
-    pub fn new(watch_list: Vec<Watched>) -> SystemResult<Self> {
+    pub fn new(watch_list: Vec<Watch>) -> SystemResult<Self> {
         let heap = system::reserve(HEAP_BYTES, PROT_NONE)?;
-        let (executable, writable_code, shared, code_files, watched) = Default::default();
-        Ok(Self { executable, writable_code, shared, heap: heap..heap, code_files, watch_list, watched })
+        let (executable, writable_code, shared, code_files) = Default::default();
+        let watched = WatchedFunctions::new(watch_list);
+        Ok(Self { executable, writable_code, shared, heap: heap..heap, code_files, watched })
     }
 
     /// Up to `bytes` bytes at `address`, as far as the program may execute them.
@@ -80,10 +80,6 @@ impl AddressSpace {
         file.addresses.contains(&address).then_some(file)
     }
 
-    pub fn size(&self, function: usize) -> Size {
-        self.watch_list[function].size
-    }
-
     pub fn mutability(&self, code: Range<u64>) -> Mutability {
         if self.writable_code.overlaps(&code) || self.shared.overlaps(&code) {
             Mutability::Writable
@@ -92,30 +88,9 @@ impl AddressSpace {
         }
     }
 
-    pub fn watched(&self, address: u64) -> Option<usize> {
-        self.watched.get(&address).copied()
-    }
-
     fn set_protection(&mut self, addresses: Range<u64>, protection: i32) {
         self.executable.set(addresses.clone(), protection & PROT_EXEC != 0);
         self.writable_code.set(addresses, protection & PROT_EXEC != 0 && protection & PROT_WRITE != 0);
-    }
-
-    fn find_watched(&mut self, addresses: Range<u64>, descriptor: RawFd, offset: u64) {
-        if self.watch_list.is_empty() {
-            return;
-        }
-        let Some(file) = ElfFile::map(descriptor) else { return };
-        file.for_each_function(|symbol, position| {
-            let matches = |Watched { name, .. }: &Watched| {
-                name.strip_prefix(b"*").map_or(symbol == name, |end| symbol.ends_with(end))
-            };
-            let address = addresses.start.wrapping_add(position.wrapping_sub(offset));
-            if let Some(function) = self.watch_list.iter().position(matches).filter(|_| addresses.contains(&address)) {
-                // Of several names for one function, the first in the list counts.
-                self.watched.entry(address).and_modify(|first| *first = function.min(*first)).or_insert(function);
-            }
-        });
     }
 }
 
@@ -158,7 +133,11 @@ impl Process {
             slot.send(&Message::HugePages { start, end: start.saturating_add(bytes) });
         }
         if is_file && protection & PROT_EXEC != 0 {
-            self.memory.find_watched(pages(start, bytes), descriptor, offset);
+            if !self.memory.watched.is_empty()
+                && let Some(file) = ElfFile::map(descriptor)
+            {
+                self.memory.watched.find(&file, pages(start, bytes), offset);
+            }
             self.memory.code_files.insert(start, CodeFile { addresses: pages(start, bytes), path, offset });
         }
         Ok(start)
@@ -192,9 +171,7 @@ impl Process {
         }
         self.memory.set_protection(addresses.clone(), PROT_NONE);
         self.memory.shared.set(addresses.clone(), false);
-        while let Some((&address, _)) = self.memory.watched.range(addresses.clone()).next() {
-            self.memory.watched.remove(&address);
-        }
+        self.memory.watched.forget(addresses);
     }
 
     /// Notes that some memory has a new protection.

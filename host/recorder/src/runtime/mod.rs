@@ -4,6 +4,7 @@
 //! library only inside [`with_process`](process::with_process), which lends it the loader's storage.
 
 mod address_space;
+mod argument_flow;
 mod bursts;
 mod clone;
 mod exec;
@@ -20,6 +21,7 @@ mod storing_call;
 mod system_calls;
 mod thread;
 mod translator;
+mod watched;
 
 pub(crate) use address_space::MapRequest;
 pub(crate) use clone::{outer_process_id, start};

@@ -25,7 +25,7 @@ impl Thread {
             if process.translator.storing_returns.insert(return_address) {
                 process.translator.cache.discard(return_address..return_address.saturating_add(1));
             }
-            process.memory.watched(context.pc.get()).map(|function| process.memory.size(function))
+            process.memory.watched.at(context.pc.get()).map(|point| process.memory.watched.size(point))
         });
         if let Some(Size::Stored(argument)) = size {
             let bytes = context.get(Gpr::ARGUMENTS[usize::from(argument)]);

@@ -129,7 +129,7 @@ impl Process {
         let mut wanted = rest_of_page.min(MAX_BLOCK_BYTES);
         loop {
             let mut code = self.memory.code(address, wanted).to_vec();
-            let source = Source { address, code: &code, route: Route::Basic, watched: self.memory.watched(address) };
+            let source = Source { address, code: &code, route: Route::Basic, watched: self.memory.watched.at(address) };
             match self.translator.planner.plan(source) {
                 Ok(plan) => {
                     code.truncate(plan.bytes());
@@ -150,7 +150,7 @@ impl Process {
         slot: Slot,
     ) -> Result<u64, Untranslatable> {
         let (mut plan, code) = self.plan_basic_block(address)?;
-        let source = Source { address, code: &code, route: Route::Basic, watched: self.memory.watched(address) };
+        let source = Source { address, code: &code, route: Route::Basic, watched: self.memory.watched.at(address) };
         if plan.steps.iter().any(|step| matches!(step.instruction.mnemonic(), Mnemonic::Rdrand | Mnemonic::Rdseed)) {
             self.note_randomness(slot);
         }
@@ -190,7 +190,7 @@ impl Process {
             mutability: self.memory.mutability(plan.span()),
             first_number,
             wipes_return_address: is_sampled,
-            watched_size: source.watched.map(|function| self.memory.size(function)),
+            watched_size: source.watched.map(|point| self.memory.watched.size(point)),
             follows_storing_call: self.translator.storing_returns.contains(&source.address),
             is_blind: plan.special == Some(Special::Atomic) && !yields_value && self.are_flags_dead_at(last.next_ip()),
         };
@@ -217,7 +217,7 @@ impl Process {
 
     fn translate_trace(&mut self, address: u64, slot: Slot) -> Option<()> {
         let (code, route) = self.usual_path(address);
-        let mut source = Source { address, code: &code, route, watched: self.memory.watched(address) };
+        let mut source = Source { address, code: &code, route, watched: self.memory.watched.at(address) };
         let mut plan = self.translator.planner.plan(source).ok()?;
         // A trace that goes round a loop ends with a whole turn, so that it can branch to itself.
         if !plan.branches_to_start()
@@ -242,7 +242,7 @@ impl Process {
             && address.abs_diff(start) + (MAX_BLOCK_BYTES as u64) < REACH
             // A block that comes twice before the start does is an inner loop, which gets a trace of its own.
             && !turn.contains(&address)
-            && (code.is_empty() || self.memory.watched(address).is_none())
+            && (code.is_empty() || self.memory.watched.at(address).is_none())
             && let Some(is_taken) = self.translator.hot_paths.take_in(address)
             && let Ok((plan, bytes)) = self.plan_basic_block(address)
         {

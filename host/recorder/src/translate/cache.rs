@@ -14,7 +14,7 @@ use tilewright_assembler::{Assembler, FETCH_BYTES, JUMP, JUMP_BYTES, NOPS};
 use super::context::{Mode, Reason};
 use super::emit::{BlockWriter, Landmarks, Mutability, Request};
 use super::linkage::{self, Output, Registers, TABLE_BYTES};
-use crate::decode::{Route, Source};
+use crate::decode::{Route, Source, WatchPoint};
 use crate::system::{self, SystemResult};
 
 /// The cache starts with a table for each mode, the stamps, and a few routines. Hot code follows, and then cold code.
@@ -80,7 +80,7 @@ struct Translation {
     /// A range of `sources`.
     code: Range<u32>,
     route: Route,
-    watched: Option<usize>,
+    watched: Option<WatchPoint>,
     mutability: Mutability,
 }
 

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use tilewright_recorder::{Event, Options, Purpose, Sampling, Size};
+use tilewright_recorder::{Event, Linkage, Options, Purpose, Sampling, Size, Watch};
 
 use crate::guest::{self, store};
 
@@ -82,8 +82,8 @@ fn large_allocations_between_bursts_are_seen_among_many_small_ones() {
         }
     };
     for mut options in [sampled(), Options::default()] {
-        options.watch = vec!["malloc".into(), "posix_memalign".into()];
-        options.watched_sizes = vec![Size::Argument(0), Size::Stored(2)];
+        let watch = |name: &str, size| Watch { name: name.into(), size, linkage: Linkage::External };
+        options.watch = vec![watch("malloc", Size::Argument(0)), watch("posix_memalign", Size::Stored(2))];
         let (outcome, log) = guest::record(&guest::command(guest), &options);
         assert!(log.watched.iter().copied().filter(|&bytes| bytes / LARGE == 1).eq(LARGE..LARGE + 20));
         let stored = log.events.iter().filter_map(|event| match event {

@@ -165,6 +165,7 @@ impl CatalogueBuilder {
         }
         let (location, column) = (self.locations[id.0 as usize].clone(), self.columns[id.0 as usize]);
         let is_passed_on = allocation::is_allocator(&location.function)
+            || self.is_in_rusts_allocator(id)
             || call_text(&mut self.sources, &location, column).is_some_and(|text| text.passes_block_on());
         let is_users =
             |id: &LocationId| self.locations[id.0 as usize].file.as_deref().is_some_and(|it| !names::is_standard(it));

@@ -3,7 +3,6 @@
 #![cfg_attr(not(binary_recorder), allow(dead_code, reason = "only the binary recorder needs some of this"))]
 
 mod allocation;
-mod arguments;
 mod catalogue;
 mod dwarf;
 mod heap_names;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use tilewright_model::stream::Location;
 
 use super::layout::{Layout, Symbol, symbol_at};
-use super::{arguments, names};
+use super::names;
 
 /// A file that was loaded. It is read when it is first asked about, since most libraries never are.
 pub struct Module {
@@ -22,7 +22,6 @@ pub struct Module {
     /// The debug information repeats the same few paths and names, which take long to put in their final form.
     paths: Conversions,
     functions: Conversions,
-    last_arguments: RefCell<FxHashMap<u64, Option<u8>>>,
 }
 
 #[derive(Default)]
@@ -53,8 +52,8 @@ impl Module {
     pub fn new(path: PathBuf) -> Self {
         let is_system_library = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"].iter().any(|it| path.starts_with(it))
             && path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"));
-        let (debug, layout, paths, functions, last_arguments) = Default::default();
-        Self { path, is_system_library, debug, layout, paths, functions, last_arguments }
+        let (debug, layout, paths, functions) = Default::default();
+        Self { path, is_system_library, debug, layout, paths, functions }
     }
 
     pub fn layout(&self) -> &Layout {
@@ -148,12 +147,6 @@ impl Module {
                 )
             }
         }
-    }
-
-    /// The number of the last argument of the function that starts at this address, if the compiler has dropped any.
-    pub fn last_argument(&self, address: u64) -> Option<u8> {
-        let find = || arguments::last_argument(self.debug_file(), address);
-        *self.last_arguments.borrow_mut().entry(address).or_insert_with(find)
     }
 
     pub fn is_stub(&self, address: u64) -> bool {

@@ -26,6 +26,13 @@ pub fn is_rusts_allocator(name: &str) -> bool {
     ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc", "__rust_dealloc"].iter().any(|end| name.ends_with(end))
 }
 
+/// Whether a function of Rust's standard library does little but ask the global allocator for a block.
+pub fn asks_rusts_allocator(function: &str) -> bool {
+    let name = function.rsplit("::").next().unwrap_or(function);
+    function.trim_start_matches('<').starts_with("alloc::")
+        && ["alloc", "realloc", "try_allocate_in", "finish_grow"].iter().any(|start| name.starts_with(start))
+}
+
 /// A symbol's name in its source. A C name is left alone, as one such as `d` would be taken for a C++ type.
 pub fn demangled(symbol: &str) -> String {
     let is_mangled = symbol.starts_with('_') && symbol.trim_start_matches('_').starts_with(['Z', 'R']);

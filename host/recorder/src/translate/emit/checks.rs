@@ -61,9 +61,9 @@ impl<'a> BlockWriter<'a> {
     }
 
     /// Leaves the cache if a watched function is asked for enough memory. No flag is live at a function's start.
-    pub(super) fn check_size(&mut self, size: Size) {
+    pub(super) fn check_size(&mut self, size: Size, arguments: [Gpr; 4]) {
         let watched = self.early_exit(Reason::Watched, |_| {});
-        let (hot, argument) = (&mut self.output.hot, |index: u8| Gpr::ARGUMENTS[usize::from(index)]);
+        let (hot, argument) = (&mut self.output.hot, |index: u8| arguments[usize::from(index)]);
         match size {
             Size::None => hot.constant(SCRATCH, 0),
             Size::Argument(first) | Size::Stored(first) => hot.copy(SCRATCH, argument(first)),

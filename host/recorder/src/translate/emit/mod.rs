@@ -120,9 +120,9 @@ impl<'a> BlockWriter<'a> {
         if self.request.follows_storing_call {
             self.check_storing_call(Reason::Stored, -8, Condition::EQUAL);
         }
-        match (self.request.mode, self.request.watched_size) {
-            (Mode::Counting, Some(size)) => self.check_size(size),
-            (Mode::Recording, Some(Size::Stored(_))) => {
+        match (self.request.mode, self.request.source.watched.zip(self.request.watched_size)) {
+            (Mode::Counting, Some((point, size))) => self.check_size(size, point.arguments),
+            (Mode::Recording, Some((_, Size::Stored(_)))) => {
                 self.check_storing_call(Reason::StoringCall, 0, Condition::ABOVE)
             }
             _ => {}

@@ -1,7 +1,7 @@
 //! The allocators' functions, and what a call of each does to the heap.
 
 use tilewright_model::stream::DataId;
-use tilewright_recorder::{Options, Size};
+use tilewright_recorder::{Linkage, Options, Size, Watch};
 
 const WORD_BYTES: u64 = 8;
 
@@ -14,10 +14,10 @@ pub enum Effect {
     AllocateWords,
     /// It returns a block that takes the place of its first argument.
     Reallocate(Size),
-    /// It does the same, and its last argument is the size. Link-time optimisation may have dropped some of the others.
-    ReallocateForRust,
     /// It frees its first argument.
     Free,
+    /// It frees the argument after `self`, which the compiler may have dropped.
+    FreeAsMethod,
     /// It throws an exception, so the allocator that has called it never returns.
     Throw,
 }
@@ -54,20 +54,40 @@ const MIMALLOC: [(&[&str], Effect); 5] = [
     (&["free_size", "free_aligned", "free_size_aligned", "free_small", "free_small_nonnull"], Effect::Free),
 ];
 
+/// snmalloc's functions for Rust, which take an alignment before each size.
+const SNMALLOC: [(&str, Effect); 4] = [
+    ("sn_rust_alloc", Effect::Allocate(Size::Argument(1))),
+    ("sn_rust_alloc_zeroed", Effect::Allocate(Size::Argument(1))),
+    ("sn_rust_realloc", Effect::Reallocate(Size::Argument(3))),
+    ("sn_rust_dealloc", Effect::Free),
+];
+
 /// The mangled names of `new` and `delete` are one of these, and then one of the endings below.
 const NEW: [&str; 2] = ["_Znwm", "_Znam"];
 const NEW_ENDINGS: [&str; 4] = ["", "RKSt9nothrow_t", "St11align_val_t", "St11align_val_tRKSt9nothrow_t"];
 const DELETE: [&str; 2] = ["_ZdlPv", "_ZdaPv"];
 const DELETE_ENDINGS: [&str; 4] = ["", "m", "St11align_val_t", "mSt11align_val_t"];
 
-/// Rust calls its global allocator, whichever that is, through the first four.
-const OTHERS: [(&str, Effect); 5] = [
-    ("*__rust_realloc", Effect::ReallocateForRust),
+/// Rust calls its global allocator, whichever that is, through these. They are compiled with the program.
+const RUST: [(&str, Effect); 4] = [
+    ("*__rust_realloc", Effect::Reallocate(Size::Argument(3))),
     ("*__rust_alloc", Effect::Allocate(Size::Argument(0))),
     ("*__rust_alloc_zeroed", Effect::Allocate(Size::Argument(0))),
     ("*__rust_dealloc", Effect::Free),
-    ("_Unwind_RaiseException", Effect::Throw),
 ];
+
+/// Link-time optimisation may leave only the methods of `GlobalAlloc`. A `Layout` comes as its alignment and then its size.
+const RUST_METHODS: [(&str, Effect); 3] = [
+    ("alloc", Effect::Allocate(Size::Argument(2))),
+    ("alloc_zeroed", Effect::Allocate(Size::Argument(2))),
+    ("dealloc", Effect::FreeAsMethod),
+];
+
+/// The patterns of a method's symbols, in Rust's two ways of mangling.
+fn mangled(method: &str) -> [String; 2] {
+    let length = method.len();
+    [format!("_ZN*GlobalAlloc$GT${length}{method}17h*"), format!("_RNvX*11GlobalAlloc{length}{method}*")]
+}
 
 /// Asks the recorder to watch the allocators, and returns the effect of each watched function.
 pub fn watch(options: &mut Options) -> Vec<Effect> {
@@ -78,14 +98,19 @@ pub fn watch(options: &mut Options) -> Vec<Effect> {
     let operators = |names: [&'static str; 2], endings: [&'static str; 4], effect| {
         names.into_iter().flat_map(move |name| endings.map(|ending| (format!("{name}{ending}"), effect)))
     };
-    let all = c
+    let external = c
         .chain(mimalloc)
+        .chain(SNMALLOC.map(|(name, effect)| (name.into(), effect)))
         .chain(operators(NEW, NEW_ENDINGS, Effect::Allocate(Size::Argument(0))))
         .chain(operators(DELETE, DELETE_ENDINGS, Effect::Free))
-        .chain(OTHERS.map(|(name, effect)| (name.into(), effect)));
+        .chain([("_Unwind_RaiseException".into(), Effect::Throw)]);
+    let watch = |name, effect: Effect, linkage| (Watch { name, size: effect.size(), linkage }, effect);
+    let external = external.map(|(name, effect)| watch(name, effect, Linkage::External));
+    let methods = RUST_METHODS.into_iter().flat_map(|(name, effect)| mangled(name).map(|name| (name, effect)));
+    let internal = RUST.into_iter().map(|(name, effect)| (name.into(), effect)).chain(methods);
+    let internal = internal.map(|(name, effect)| watch(name, effect, Linkage::Internal));
     let effects: Vec<Effect>;
-    (options.watch, effects) = all.unzip();
-    options.watched_sizes = effects.iter().map(|effect| effect.size()).collect();
+    (options.watch, effects) = external.chain(internal).unzip();
     effects
 }
 
@@ -94,16 +119,7 @@ impl Effect {
         match self {
             Self::Allocate(size) | Self::Reallocate(size) => size,
             Self::AllocateWords => Size::Argument(0),
-            Self::ReallocateForRust => Size::Argument(3),
-            Self::Free | Self::Throw => Size::None,
-        }
-    }
-
-    /// The effect of one copy of the function. `last_argument` gives the number of its last, if the compiler has dropped any.
-    pub fn as_compiled(self, last_argument: impl FnOnce() -> Option<u8>) -> Self {
-        match self {
-            Self::ReallocateForRust => Self::Reallocate(last_argument().map_or(self.size(), Size::Argument)),
-            _ => self,
+            Self::Free | Self::FreeAsMethod | Self::Throw => Size::None,
         }
     }
 

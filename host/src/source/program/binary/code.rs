@@ -14,6 +14,7 @@ use tilewright_model::stream::{
 use tilewright_recorder::{self as recorder, AccessKind, BlockNumber, Frame};
 
 use super::allocations::Effect;
+use super::inlined_allocator::InlinedAllocator;
 use super::memory::Memory;
 use crate::machine::Machine;
 use crate::source::program::processes::{AddressSpace, LoadedModule};
@@ -68,6 +69,8 @@ struct Place {
     function: Option<LocationId>,
     is_in_focus: bool,
     is_users: bool,
+    /// Whether it is where Rust's standard library asks for a block, and so may be part of an inlined allocator.
+    is_allocating: bool,
 }
 
 impl Place {
@@ -99,6 +102,7 @@ pub struct Code {
     by_fingerprint: FxHashMap<u64, Entry>,
     places: FxHashMap<Origin, Place>,
     accessors: FxHashMap<(Reference, u32, LocationId), Accessor>,
+    pub inlined_allocator: InlinedAllocator,
 }
 
 /// The pipeline, and the process whose code is being defined.
@@ -158,12 +162,9 @@ impl Code {
             if needs_column { self.locate(it.address, module, Detail::Column, definer) } else { place }
         };
         let places: Vec<Place> = block.instructions.iter().enumerate().map(place).collect();
-        let last_argument = || {
-            let LoadedModule { module, bias, .. } = module?;
-            module.last_argument(block.instructions.first()?.address.wrapping_sub(*bias))
-        };
+        self.look_for_inlined_allocator(block, &places);
         let watched = block.watched.and_then(|call| self.effects.get(call.function));
-        let mut extras = Extras { watched: watched.map(|it| it.as_compiled(last_argument)), ..Extras::default() };
+        let mut extras = Extras { watched: watched.copied(), ..Extras::default() };
         let (mut first, mut start) = (None, 0);
         for part in places.chunk_by(|earlier, later| earlier.scope() == later.scope()) {
             let positions = start..start + part.len();
@@ -182,6 +183,21 @@ impl Code {
         self.extras.resize(first as usize, None);
         self.extras.push(has_extras.then(|| Box::new(extras)));
         Entry(if is_unusual { Entry::UNUSUAL | first } else { first })
+    }
+
+    fn look_for_inlined_allocator(&mut self, block: &recorder::Block, places: &[Place]) {
+        for access in &block.accesses {
+            let Place { location, function: Some(function), is_allocating: true, .. } = places[access.instruction]
+            else {
+                continue;
+            };
+            let writes = matches!(access.kind, AccessKind::Store | AccessKind::Modify | AccessKind::Atomic);
+            if writes && matches!(access.address, recorder::Address::Fixed(_)) {
+                self.inlined_allocator.note_static_write(function);
+            } else if access.instruction + 1 == places.len() && matches!(block.exit, recorder::Exit::Call { .. }) {
+                self.inlined_allocator.note_call(location, function);
+            }
+        }
     }
 
     /// Describes the instructions at these positions of a block, as if another function followed them.
@@ -303,7 +319,13 @@ impl Code {
         let Some(LoadedModule { module, bias, .. }) = module else {
             let location = catalogue.location(named("(generated code)"));
             definer.pipeline.mark_library(location);
-            return Place { location, function: Some(location), is_in_focus: false, is_users: false };
+            return Place {
+                location,
+                function: Some(location),
+                is_in_focus: false,
+                is_users: false,
+                is_allocating: false,
+            };
         };
         let address = address.wrapping_sub(*bias);
         let code = module.code_at(address);
@@ -313,11 +335,12 @@ impl Code {
             self.focus.as_ref().is_some_and(|asked| code.functions.iter().any(|it| names::is_function(it, asked)));
         let (is_users, column) =
             (code.is_users, if detail == Detail::Column && code.is_users { code.column } else { 0 });
+        let is_allocating = code.functions.iter().any(|function| names::asks_rusts_allocator(function));
         let location = catalogue.inlined_location(code, column);
         if !is_users {
             definer.pipeline.mark_library(location);
         }
-        Place { location, function, is_in_focus, is_users }
+        Place { location, function, is_in_focus, is_users, is_allocating }
     }
 }
 

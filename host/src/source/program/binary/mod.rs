@@ -10,6 +10,7 @@
 mod allocations;
 mod code;
 mod heap;
+mod inlined_allocator;
 mod memory;
 pub mod runner;
 mod sampling;

@@ -71,19 +71,14 @@ pub fn run(launch: &mut Launch, settings: &Settings<'_>, coverage: Coverage, cou
     if programs == 0 {
         return Err(Error::CargoRanNothing { status: ending.to_string() });
     }
-    let Observations {
-        threads,
-        mut gaps,
-        has_pinned_seeds,
-        has_drawn_randomness,
-        has_instrumented_code,
-        has_inlined_allocator,
-    } = std::mem::take(&mut writer.observations);
+    let Observations { threads, mut gaps, has_pinned_seeds, has_drawn_randomness, has_instrumented_code } =
+        std::mem::take(&mut writer.observations);
     if gaps.len() > MOST_GAPS {
         let others = gaps.split_off(MOST_GAPS - 1).len();
         gaps.push(format!("{others} other parts of the run weren't recorded either"));
     }
     let has_few_bursts = writer.sampler().is_some_and(|sampler| sampler.bursts() < ENOUGH_BURSTS);
+    let has_hidden_blocks = writer.has_hidden_blocks();
     let (analysis, share) = writer.finish()?;
     run::check_function(&analysis, settings.function)?;
     let warnings = [
@@ -95,9 +90,9 @@ pub fn run(launch: &mut Launch, settings: &Settings<'_>, coverage: Coverage, cou
              usual, or give --recorder compiled",
         ),
         (
-            has_inlined_allocator,
-            "the program's global allocator was inlined, so some of its blocks count as other memory. To have them named, \
-             set it in the program's own package and profile `cargo run`",
+            has_hidden_blocks,
+            "the program's global allocator was inlined, so some of its blocks count for the memory that they are cut from. To \
+             have them named, set it in the program's own package and profile `cargo run`",
         ),
         (has_few_bursts, "the run was too short for a good sample; leave out --sample"),
     ];

@@ -53,8 +53,6 @@ pub struct Observations {
     pub has_drawn_randomness: bool,
     /// Whether any code was built for the compiled recorder.
     pub has_instrumented_code: bool,
-    /// Whether Rust's global allocator has mapped memory from a place that it was inlined at.
-    pub has_inlined_allocator: bool,
 }
 
 pub struct Writer {
@@ -131,6 +129,10 @@ impl Writer {
         self.sampler.as_ref()
     }
 
+    pub fn has_hidden_blocks(&self) -> bool {
+        self.code.inlined_allocator.hides_blocks()
+    }
+
     /// Also returns the share of the run that was counted, if it was sampled.
     pub fn finish(mut self) -> Result<(Analysis, Option<f64>), Error> {
         let share = self.sampler.as_mut().map(|sampler| sampler.share(self.pipeline.instructions_run()));
@@ -166,14 +168,8 @@ impl Writer {
             return self.run_block(entry.block(), values);
         };
         let maintenance = maintenance.clone();
-        if let (Some(effect), Some(&[first, second, third, stack_pointer])) = (watched, values.first_chunk()) {
-            let callers = self.pipeline.callers_of_next();
-            self.call_allocator(
-                effect,
-                [first, second, third, values.get(4).copied().unwrap_or(0)],
-                stack_pointer,
-                callers,
-            );
+        if let (Some(effect), Some(&[ref arguments @ .., stack_pointer])) = (watched, values.first_chunk::<5>()) {
+            self.call_allocator(effect, *arguments, stack_pointer, self.pipeline.callers_of_next());
         }
         (0..=further_parts).for_each(|part| self.run_block(BlockId(entry.block().0 + part), values));
         for (operation, address) in maintenance {
@@ -196,9 +192,12 @@ impl Writer {
             Effect::Throw => self.thread.allocating = None,
             _ if is_nested => {}
             Effect::Free => self.free(arguments[0]),
-            Effect::Allocate(_) | Effect::AllocateWords | Effect::Reallocate(_) | Effect::ReallocateForRust => {
+            // Whichever of these two isn't the block is an alignment or a static variable, and so frees nothing.
+            Effect::FreeAsMethod => arguments[..2].iter().for_each(|&address| self.free(address)),
+            Effect::Allocate(_) | Effect::AllocateWords | Effect::Reallocate(_) => {
                 let replaced = matches!(effect, Effect::Reallocate(_)).then_some(arguments[0]);
                 replaced.into_iter().for_each(|address| self.heap().start_move(address));
+                callers.last.into_iter().for_each(|call| self.code.inlined_allocator.note_allocation(call));
                 let data = self.memory.processes.catalogue.allocated_by(callers, self.pipeline.users_calls());
                 let bytes = effect.bytes(arguments);
                 self.thread.allocating = Some(OpenCall { stack_pointer, bytes, data, replaced, effect });
@@ -422,7 +421,9 @@ impl Visitor for Writer {
                 let catalogue = &self.memory.processes.catalogue;
                 let is_for_inlined_allocator = self.thread.allocating.is_none()
                     && self.pipeline.users_calls().any(|call| catalogue.is_in_rusts_allocator(call));
-                self.observations.has_inlined_allocator |= is_for_inlined_allocator;
+                if is_for_inlined_allocator {
+                    self.code.inlined_allocator.note_mapping();
+                }
                 let asking = (self.thread.allocating.is_none() && !is_for_inlined_allocator).then_some(&self.pipeline);
                 let changed = self.memory.map(self.space, &mapping, asking);
                 self.owners_have_changed(changed);
