@@ -119,6 +119,17 @@ impl Assembler {
         self.with_register(Width::Bits64, &[0x0f, 0xaf], product.0, factor);
     }
 
+    /// Does the same with eight bytes in memory.
+    pub fn multiply_by_memory(&mut self, product: Gpr, factor: Memory) {
+        self.with_memory(Width::Bits64, &[0x0f, 0xaf], product.0, factor);
+    }
+
+    /// Gives a product of 32 bits, and changes the flags.
+    pub fn multiply_by_constant(&mut self, product: Gpr, factor: Gpr, constant: u32) {
+        self.with_register(Width::Bits32, &[0x69], product.0, factor);
+        self.bytes(&constant.to_le_bytes());
+    }
+
     /// Puts the status flags into `ax`, with `lahf` and `seto al`.
     pub fn save_flags(&mut self) {
         self.bytes(&[0x9f, 0x0f, 0x90, 0xc0]);
@@ -230,6 +241,17 @@ impl Assembler {
         self.code.resize((self.here().next_multiple_of(bytes) - self.origin) as usize, BREAKPOINT);
     }
 
+    /// Stores four bytes.
+    pub fn store_half(&mut self, to: Memory, from: Gpr) {
+        self.with_memory(Width::Bits32, &[0x89], from.0, to);
+    }
+
+    /// `call`
+    pub fn call(&mut self, target: u64) {
+        self.bytes(&[0xe8]);
+        self.displacement_to(target);
+    }
+
     /// `pop`
     pub fn pop(&mut self, register: Gpr) {
         self.rex(Width::Bits32, 0, register.0 >> 3);
@@ -278,6 +300,11 @@ impl Assembler {
     pub fn increment_memory(&mut self, memory: Memory) {
         self.with_memory(Width::Bits64, &[0x83], Arithmetic::Add as u8, memory);
         self.bytes(&[1]);
+    }
+
+    /// Adds a register to the eight bytes at a place, and changes the flags.
+    pub fn add_to_memory(&mut self, memory: Memory, register: Gpr) {
+        self.with_memory(Width::Bits64, &[0x01], register.0, memory);
     }
 
     /// Shifts zeros in, and changes the flags.
@@ -370,10 +397,9 @@ impl Assembler {
         self.with_register(Width::Bits32, &[0xff], 4, target);
     }
 
-    /// Calls the function whose address is stored at `pointer`.
-    pub fn call_through_nearby(&mut self, pointer: u64) {
-        self.bytes(&[0xff, 0x15]);
-        self.displacement_to(pointer);
+    /// Calls the address in a register.
+    pub fn call_to(&mut self, target: Gpr) {
+        self.with_register(Width::Bits32, &[0xff], 2, target);
     }
 
     /// `ret`

@@ -28,7 +28,7 @@ impl Scope {
     /// That of a block which belongs to no function, and changes nothing. No thread is ever in it.
     pub const STUB: Self = Self(!1);
     /// That of a thread which has made a call, and has not reached the function yet.
-    const CALLING: Self = Self(!3);
+    pub const CALLING: Self = Self(!3);
     const NOWHERE: Self = Self(!5);
 
     pub fn new(function: LocationId, is_in_focus: bool) -> Self {
@@ -44,7 +44,7 @@ impl Scope {
         LocationId(self.0 >> 1)
     }
 
-    fn is_in_focus(self) -> bool {
+    pub fn is_in_focus(self) -> bool {
         self.0 & 1 == 1
     }
 }
@@ -58,10 +58,10 @@ pub(crate) enum Landing {
 
 /// What a thread goes back to when a call ends. A tail call has the stack pointer of the frame below it.
 #[derive(Clone, Copy)]
-struct Frame {
-    stack_pointer: u64,
-    context: ContextId,
-    scope: Scope,
+pub(crate) struct Frame {
+    pub stack_pointer: u64,
+    pub context: ContextId,
+    pub scope: Scope,
 }
 
 #[derive(Clone)]
@@ -121,6 +121,9 @@ pub(crate) struct CallStacks {
 }
 
 impl CallStacks {
+    /// Compiled code reads and writes the current context here.
+    pub const OFFSET_OF_CONTEXT: usize = std::mem::offset_of!(Self, current.context);
+
     pub fn new() -> Self {
         let (waiting, suspended) = Default::default();
         Self { current: Thread::new(ContextId(0)), current_number: 0, waiting, suspended, tree: ContextTree::new() }
@@ -267,39 +270,21 @@ impl CallStacks {
         thread.pop(stack_pointer);
     }
 
-    /// The context of a function that the current thread has just called, if that call has been made lately.
-    #[inline(always)]
-    pub fn recent_callee(&self, departure: Departure, scope: Scope) -> Option<ContextId> {
-        let is_calling = self.current.scope == Scope::CALLING;
-        if is_calling { self.tree.recent_callee(self.current.context, departure, scope.function()) } else { None }
-    }
-
-    /// Does [`enter`](Self::enter) for such a function.
-    #[inline(always)]
-    pub fn enter_callee(&mut self, callee: ContextId, scope: Scope) {
-        (self.current.context, self.current.scope) = (callee, scope);
-    }
-
-    /// Whether a call would end no earlier one, and has room for its frame.
+    /// Whether a call would end no earlier one.
     #[inline(always)]
     pub fn is_usual_call(&self, stack_pointer: u64) -> bool {
-        let frames = &self.current.frames;
-        frames.len() != frames.capacity() && frames.last().is_some_and(|frame| frame.stack_pointer > stack_pointer)
+        self.current.frames.last().is_some_and(|frame| frame.stack_pointer > stack_pointer)
     }
 
-    /// Whether a return would end the last call, which was no tail call.
+    /// The current thread's frames, for compiled code to push and pop. It must then [`resume`](Self::resume) the thread.
     #[inline(always)]
-    pub fn is_usual_return(&self, stack_pointer: u64) -> bool {
-        let ends = |frame: &Frame| frame.stack_pointer == stack_pointer;
-        matches!(&self.current.frames[..], [.., earlier, last] if ends(last) && !ends(earlier))
+    pub fn frames_mut(&mut self) -> &mut Vec<Frame> {
+        &mut self.current.frames
     }
 
-    /// Does [`return_from`](Self::return_from) for such a return.
     #[inline(always)]
-    pub fn end_last_call(&mut self) {
-        if let Some(Frame { context, scope, .. }) = self.current.frames.pop() {
-            (self.current.context, self.current.scope) = (context, scope);
-        }
+    pub fn resume(&mut self, scope: Scope, departure: Departure) {
+        (self.current.scope, self.current.departure) = (scope, departure);
     }
 
     /// Lets the tree of contexts start afresh. Nothing else may still refer to one of its contexts.

@@ -12,7 +12,6 @@ use crate::stream::{Counting, Location, LocationId};
 
 /// A tree starts afresh when it has gained this many nodes, which take about 40 MB.
 const MOST_NEW_CONTEXTS: usize = 1 << 18;
-const RECENT_CALLS: usize = 1 << 13;
 
 /// An index into [`Contexts::all`]. A context's parent has a lower one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -168,29 +167,43 @@ struct Key {
     is_in_focus: bool,
 }
 
-#[repr(align(64))]
+/// What has been counted for a context as its blocks ran.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ContextWork {
+    pub instructions: u64,
+    pub accesses: u64,
+    pub calls: u64,
+}
+
+#[repr(C, align(64))]
 struct Node {
-    instructions: u64,
-    accesses: u64,
-    calls: u64,
+    /// This comes first, so that a pointer to the node points at it.
+    work: ContextWork,
     key: Key,
     /// The parent of its children. That is the node itself, unless it adds nothing to its chain.
     chain: ContextId,
 }
 
 #[derive(Clone, Copy)]
-struct RecentCall {
-    caller: ContextId,
-    departure: Departure,
-    function: LocationId,
-    callee: ContextId,
+#[repr(align(16))]
+pub(crate) struct RecentCall {
+    pub caller: ContextId,
+    pub departure: Departure,
+    pub function: LocationId,
+    pub callee: ContextId,
 }
 
 impl RecentCall {
+    pub const SLOTS: u32 = 1 << 13;
+    /// These are odd numbers near the slots divided by the golden ratio and by the square root of 2.
+    pub const CALLER_FACTOR: u32 = 5063;
+    pub const FUNCTION_FACTOR: u32 = 5793;
+
     #[inline(always)]
     fn slot(caller: ContextId, departure: Departure, function: LocationId) -> usize {
-        let hash = (caller.0.rotate_left(11) ^ departure.0 ^ function.0.rotate_left(21)).wrapping_mul(0x9e37_79b9);
-        (hash >> (u32::BITS - RECENT_CALLS.ilog2())) as usize
+        let products =
+            caller.0.wrapping_mul(Self::CALLER_FACTOR).wrapping_add(function.0.wrapping_mul(Self::FUNCTION_FACTOR));
+        (products.wrapping_add(departure.0 / 2) % Self::SLOTS) as usize
     }
 }
 
@@ -199,7 +212,7 @@ pub(crate) struct ContextTree {
     /// The misses and the stall of each node.
     pub outcomes: Vec<SiteCounts>,
     ids: FxHashMap<Key, ContextId>,
-    recent: Box<[RecentCall; RECENT_CALLS]>,
+    recent: Box<[RecentCall; RecentCall::SLOTS as usize]>,
     /// The number of nodes that it has started with.
     kept: usize,
     earlier_work: SiteCounts,
@@ -212,14 +225,28 @@ impl ContextTree {
         let (root, departure, function) = (ContextId(0), Departure::UNKNOWN, LocationId(u32::MAX));
         let key = Key { parent: root, departure, function, users_call: None, is_in_focus: false };
         Self {
-            nodes: vec![Node { instructions: 0, accesses: 0, calls: 0, key, chain: root }],
+            nodes: vec![Node { work: ContextWork::default(), key, chain: root }],
             outcomes: vec![SiteCounts::default()],
             ids: FxHashMap::default(),
-            recent: Box::new([RecentCall { caller: root, departure, function, callee: root }; RECENT_CALLS]),
+            recent: Box::new([RecentCall { caller: root, departure, function, callee: root }; _]),
             kept: 1,
             earlier_work: SiteCounts::default(),
             result: Contexts::default(),
         }
+    }
+
+    /// The distance from one context's [`ContextWork`] to the next one's.
+    pub const STRIDE: usize = size_of::<Node>();
+
+    /// That of the first context, for compiled code. It moves when a context is added.
+    #[inline(always)]
+    pub fn first_work(&mut self) -> *mut ContextWork {
+        self.nodes.as_mut_ptr().cast()
+    }
+
+    #[inline(always)]
+    pub fn recent_calls(&self) -> *const RecentCall {
+        self.recent.as_ptr()
     }
 
     pub fn is_used(&self) -> bool {
@@ -240,8 +267,8 @@ impl ContextTree {
     pub fn add_work(&mut self, context: ContextId, work: Work) {
         // A panic, although it can't happen, would make the callers save registers.
         if let Some(node) = self.nodes.get_mut(context.0 as usize) {
-            node.instructions += work.instructions();
-            node.accesses += work.accesses();
+            node.work.instructions += work.instructions();
+            node.work.accesses += work.accesses();
         }
     }
 
@@ -249,8 +276,8 @@ impl ContextTree {
     fn total_work(&self) -> SiteCounts {
         let sum = |count: fn(&Node) -> u64| self.nodes.iter().map(count).sum::<u64>();
         let mut total = self.earlier_work;
-        total.instructions += sum(|node| node.instructions);
-        total.accesses += sum(|node| node.accesses);
+        total.instructions += sum(|node| node.work.instructions);
+        total.accesses += sum(|node| node.work.accesses);
         total
     }
 
@@ -288,7 +315,7 @@ impl ContextTree {
     #[inline(always)]
     pub fn count_call(&mut self, context: ContextId, counting: Counting) {
         if let Some(node) = self.nodes.get_mut(context.0 as usize) {
-            node.calls += u64::from(counting == Counting::On);
+            node.work.calls += u64::from(counting == Counting::On);
         }
     }
 
@@ -305,7 +332,7 @@ impl ContextTree {
 
     /// The same, if that call has been made lately.
     #[inline(always)]
-    pub fn recent_callee(&self, caller: ContextId, departure: Departure, function: LocationId) -> Option<ContextId> {
+    fn recent_callee(&self, caller: ContextId, departure: Departure, function: LocationId) -> Option<ContextId> {
         let recent = &self.recent[RecentCall::slot(caller, departure, function)];
         (recent.caller == caller && recent.departure == departure && recent.function == function)
             .then_some(recent.callee)
@@ -334,7 +361,7 @@ impl ContextTree {
     fn add(&mut self, key: Key, is_repeated: bool) -> ContextId {
         let id = ContextId(self.nodes.len() as u32);
         let chain = if is_repeated { key.parent } else { id };
-        self.nodes.push(Node { instructions: 0, accesses: 0, calls: 0, key, chain });
+        self.nodes.push(Node { work: ContextWork::default(), key, chain });
         self.outcomes.push(SiteCounts::default());
         self.ids.insert(key, id);
         id
@@ -380,8 +407,8 @@ impl ContextTree {
             from: node.key.departure.location(),
             function: (index > 0).then_some(node.key.function),
             users_call: node.key.users_call,
-            calls: node.calls,
-            counts: SiteCounts { instructions: node.instructions, accesses: node.accesses, ..*outcomes },
+            calls: node.work.calls,
+            counts: SiteCounts { instructions: node.work.instructions, accesses: node.work.accesses, ..*outcomes },
         };
         self.nodes.iter().zip(&self.outcomes).enumerate().map(context).collect()
     }

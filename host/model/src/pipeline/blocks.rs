@@ -36,8 +36,6 @@ pub(super) struct Blocks {
 pub(super) struct Runnable {
     pub blocks: Vec<DefinedBlock>,
     pub steps: Vec<Step>,
-    /// The executions of each block that went through the filter, while counting was on and while it was off.
-    pub runs: Vec<[u64; 2]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
@@ -189,6 +187,8 @@ impl Step {
 #[derive(Default)]
 pub(super) struct Details {
     pub blocks: Vec<BlockDetail>,
+    /// The executions of each block that went through the filter, while counting was on and while it was off.
+    pub runs: Vec<[u64; 2]>,
     pub steps: Vec<StepDetail>,
     /// A copy of each step's `tagged_last`. That is all that compiled code reads of a step, and here it takes few of the host's lines.
     pub tagged_lasts: Vec<u64>,
@@ -215,6 +215,7 @@ pub(super) struct BlockDetail {
 
 pub(super) struct StepDetail {
     pub accesses: Range<u32>,
+    block: u32,
     /// The data that it is counted for, and the counted runs that its block had when it came to that data.
     data: Option<DataId>,
     runs_before: u64,
@@ -255,11 +256,12 @@ pub(super) struct FilteredTotals {
 }
 
 impl Details {
-    /// Counts a step for this data from now on. `runs` is how many runs of its block have been counted.
+    /// Counts a step for this data from now on.
     #[inline(always)]
-    pub fn count_step_for(&mut self, step: &Step, data: DataId, runs: u64) {
+    pub fn count_step_for(&mut self, step: &Step, data: DataId) {
         self.tagged_lasts[step.number()] = step.tagged_last;
         let detail = &mut self.steps[step.number()];
+        let runs = self.runs[detail.block as usize][Counting::On as usize];
         let runs = runs - std::mem::replace(&mut detail.runs_before, runs);
         let Some(left) = detail.data.replace(data).filter(|_| runs > 0) else { return };
         if detail.previous == Some(left) {
@@ -365,7 +367,7 @@ impl Blocks {
                 self.details.site_of_fetch(self.runnable.blocks.len(), self.details.lines[index].address);
         }
         let (last, lines) = (block.instructions.last(), &self.details.lines[first_line..]);
-        self.runnable.runs.push([0; 2]);
+        self.details.runs.push([0; 2]);
         self.runnable.blocks.push(DefinedBlock {
             lines: early_lines(lines).unwrap_or([[EarlyLine::ABSENT; _]; _]),
             has_more_lines: lines.len() > LINES_AT_ONCE,
@@ -429,7 +431,15 @@ impl Blocks {
             has_crossed_lines: false,
         };
         let accesses = first_access..details.accesses.len() as u32;
-        details.steps.push(StepDetail { accesses, data: None, runs_before: 0, previous: None, previous_runs: 0 });
+        let block = details.blocks.len() as u32;
+        details.steps.push(StepDetail {
+            accesses,
+            block,
+            data: None,
+            runs_before: 0,
+            previous: None,
+            previous_runs: 0,
+        });
         details.tagged_lasts.push(step.tagged_last);
         *rest = &rest[length..];
         step
@@ -446,7 +456,7 @@ impl Blocks {
             }
         };
         details.earlier_runs.iter().for_each(|(&(step, data), &runs)| add(step as usize, data, Counting::On, runs));
-        let blocks = self.runnable.blocks.iter().zip(&self.runnable.runs).zip(&details.blocks);
+        let blocks = self.runnable.blocks.iter().zip(&details.runs).zip(&details.blocks);
         for ((DefinedBlock { steps, work, .. }, [counted, uncounted_runs]), BlockDetail { fetched, .. }) in blocks {
             totals.accesses += counted * work.accesses();
             totals.fetches += counted * details.fetched[to_usize(fetched)].iter().flat_map(lines_of).count() as u64;
@@ -462,7 +472,7 @@ impl Blocks {
 
     /// How often each block has run while counting was on.
     pub fn runs(&self) -> impl Iterator<Item = u64> {
-        self.runnable
+        self.details
             .runs
             .iter()
             .zip(&self.details.blocks)

@@ -66,11 +66,11 @@ pub(super) fn run_through_filter(
     BlockId(id): BlockId,
     values: impl Values,
     work: &mut Work,
-    Runnable { blocks, steps, runs }: &mut Runnable,
+    Runnable { blocks, steps }: &mut Runnable,
     filter: &mut Filter,
     executor: &mut Executor<'_>,
 ) {
-    let (block, runs) = (&blocks[id as usize], &mut runs[id as usize]);
+    let block = &blocks[id as usize];
     executor.enter(block, work);
     // These lines are in different sets, so they can share a time.
     let mut now = filter.times.now + 1;
@@ -90,11 +90,11 @@ pub(super) fn run_through_filter(
         } else {
             seldom();
             filter.times.now = now;
-            now = executor.run_step_out_of_line(filter, step, base, runs[Counting::On as usize]);
+            now = executor.run_step_out_of_line(filter, step, step.address(base));
         }
     }
     filter.times.now = now;
-    runs[executor.stages.counting() as usize] += 1;
+    executor.details.runs[id as usize][executor.stages.counting() as usize] += 1;
     *work += block.work;
     // A plain jump is too frequent for a branch of its own, which the host would often mispredict.
     executor.stages.calls.depart_if(block.ending == Ending::Depart, block.departure);
@@ -182,6 +182,7 @@ impl Executor<'_> {
         // The call may end some that a jump has left, and the work so far belongs to the last of those.
         self.stages.add_partial_work(std::mem::take(work));
         self.stages.calls.call(departure, stack_pointer);
+        self.follow_focus();
     }
 
     #[inline(always)]

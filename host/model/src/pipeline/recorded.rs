@@ -51,8 +51,8 @@ pub(super) fn run_filtered(
             executor.stages.add_work(std::mem::take(&mut work));
             executor.offer_to_excerpts(id, run.values);
         }
-        if runnable.runs[id.0 as usize].iter().sum::<u64>() >= HOT_RUNS && !compiled.is_linked(run.number) {
-            compiled.link(run, id, runnable, executor.details);
+        if executor.details.runs[id.0 as usize].iter().sum::<u64>() >= HOT_RUNS && !compiled.is_linked(run.number) {
+            compiled.link(run, id, runnable, executor);
         }
         run_through_filter(id, run.values, &mut work, runnable, filter, executor);
     }

@@ -61,7 +61,7 @@ pub(super) struct Stages {
     /// The instructions of all the blocks so far, whether or not they were counted.
     pub instructions_run: u64,
     /// What that count was at the last point that is the same in every run, however the source has grouped its blocks.
-    instructions_at_checkpoint: u64,
+    pub instructions_at_checkpoint: u64,
     /// What every count is multiplied by at the end.
     pub scale: f64,
     extra_lookups: ExtraLookups,

@@ -1,7 +1,7 @@
 //! Stands in for the compiler where the host isn't x86-64 Linux. No block is ever linked.
 
 use crate::attribute::Work;
-use crate::pipeline::blocks::{Details, Runnable};
+use crate::pipeline::blocks::Runnable;
 use crate::pipeline::execute::Executor;
 use crate::pipeline::filter::Filter;
 use crate::stream::{BlockId, Recorded, RecordedRun};
@@ -16,7 +16,7 @@ impl Compiled {
         false
     }
 
-    pub fn link(&mut self, _: RecordedRun<'_>, _: BlockId, _: &Runnable, _: &Details) {}
+    pub fn link(&mut self, _: RecordedRun<'_>, _: BlockId, _: &Runnable, _: &Executor<'_>) {}
 
     pub fn run(
         &self,

@@ -1,7 +1,7 @@
 //! Writes the code of a block, and the routines between blocks.
 //!
-//! What a block does on a hit is *hot* code. Each of its tests jumps to a stub in the *cold* code, which calls a function of
-//! the [`Session`] and jumps back.
+//! What a block does on a hit is *hot* code. Each of its tests jumps to a stub in the *cold* code, which calls a function and
+//! jumps back.
 
 use std::mem::offset_of;
 
@@ -10,48 +10,25 @@ use tilewright_assembler::Width::{Bits32, Bits64};
 use tilewright_assembler::{Assembler, Condition, Gpr, Memory};
 
 use super::Entry;
+use super::calls::{CallRoutines, DEPARTURE, Routine, SUBJECT};
 use super::memory::{BYTES, CodeMemory, ENTRANCE};
+use super::registers::{FILTER, KEPT, NEXT, NOW, SESSION, TAGGED_LASTS, WORK, field};
 use super::session::Session;
 use crate::attribute::{GRANULE, Landing, Scope};
 use crate::pipeline::blocks::{DefinedBlock, Details, Ending, Runnable, Step, to_usize};
+use crate::pipeline::execute::Executor;
 use crate::pipeline::filter::{Filter, Slot};
 use crate::stream::{BlockId, Recorded};
-
-/// A called function keeps these six registers.
-const FILTER: Gpr = Gpr::RBX;
-const NOW: Gpr = Gpr::RBP;
-const TAGGED_LASTS: Gpr = Gpr::R12;
-const NEXT: Gpr = Gpr::R13;
-const WORK: Gpr = Gpr::R14;
-const SESSION: Gpr = Gpr::R15;
-const KEPT: [Gpr; 6] = [FILTER, NOW, TAGGED_LASTS, NEXT, WORK, SESSION];
 
 const COLD_START: u64 = BYTES / 2;
 /// Accesses that lie further apart than this often reach into a second line, even if they haven't yet.
 const MOST_BYTES_IN_ONE_LINE: u64 = 16;
 
-macro_rules! field {
-    ($name:ident) => {
-        Memory::at(SESSION, offset_of!(Session, $name) as i32)
-    };
-}
-
-/// Where the address of each function of the [`Session`] is stored.
-struct Functions {
-    run_step: u64,
-    fetch: u64,
-    enter_at_start: u64,
-    enter_in_middle: u64,
-    call: u64,
-    return_from: u64,
-    forward: u64,
-}
-
 pub(super) struct Emitter {
     memory: CodeMemory,
     hot: Assembler,
     cold: Assembler,
-    functions: Functions,
+    calls: CallRoutines,
     /// The routine that goes on to the next execution. A copy in each block would be no quicker.
     dispatch: u64,
     has_room: bool,
@@ -60,20 +37,11 @@ pub(super) struct Emitter {
 impl Emitter {
     pub fn new() -> Option<Self> {
         let memory = CodeMemory::new()?;
-        let [hot, mut cold] =
+        let [mut hot, cold] =
             [0, COLD_START].map(|start| Assembler { origin: memory.start() + start, code: Vec::new() });
-        let mut store = |function: *const ()| cold.literal(function.expose_provenance() as u64);
-        let functions = Functions {
-            run_step: store(Session::run_step as _),
-            fetch: store(Session::fetch as _),
-            enter_at_start: store(Session::enter_at_start as _),
-            enter_in_middle: store(Session::enter_in_middle as _),
-            call: store(Session::call as _),
-            return_from: store(Session::return_from as _),
-            forward: store(Session::forward as _),
-        };
-        let mut emitter = Self { memory, hot, cold, functions, dispatch: 0, has_room: true };
-        emitter.write_routines();
+        let dispatch = write_entrance_and_exit(&mut hot);
+        let calls = CallRoutines::write(&mut hot);
+        let mut emitter = Self { memory, hot, cold, calls, dispatch, has_room: true };
         emitter.publish().then_some(emitter)
     }
 
@@ -92,42 +60,30 @@ impl Emitter {
         self.has_room
     }
 
-    fn exit(&self) -> u64 {
+    pub fn exit(&self) -> u64 {
         self.memory.start()
     }
 
-    fn write_routines(&mut self) {
-        let (exit, code) = (self.exit(), &mut self.hot);
-        let changing = [(NEXT, field!(next)), (NOW, field!(now)), (WORK, field!(work))];
-        changing.into_iter().for_each(|(register, field)| code.store(field, register));
-        // A seventh register keeps the stack aligned for calls.
-        [Gpr::RAX].into_iter().chain(KEPT.into_iter().rev()).for_each(|register| code.pop(register));
-        code.ret();
-
-        code.align(ENTRANCE);
-        KEPT.into_iter().chain([Gpr::RAX]).for_each(|register| code.push(register));
-        code.copy(SESSION, Gpr::RDI);
-        let fixed = [(FILTER, field!(filter)), (TAGGED_LASTS, field!(tagged_lasts))];
-        changing.into_iter().chain(fixed).for_each(|(register, field)| code.load(register, field));
-
-        self.dispatch = code.here();
-        write_dispatch(code, exit);
-    }
-
     /// Returns `None` if there is no room. The block's values must lie within `words`.
-    pub fn compile(&mut self, id: BlockId, words: usize, runnable: &Runnable, details: &Details) -> Option<Entry> {
+    pub fn compile(
+        &mut self,
+        id: BlockId,
+        words: usize,
+        runnable: &Runnable,
+        executor: &Executor<'_>,
+    ) -> Option<Entry> {
         let (block, entry) = (&runnable.blocks[id.0 as usize], self.hot.here());
         let counter = i32::try_from(size_of::<[u64; 2]>() * id.0 as usize).ok()?;
         // The offsets of its steps must fit in an instruction too.
-        i32::try_from(size_of::<u64>() * block.steps.end as usize).ok()?;
+        i32::try_from(size_of::<Step>() * block.steps.end as usize).ok()?;
         if block.ending == Ending::Return {
             self.load_stack_pointer(Gpr::RAX, block);
             self.hot.compare(Bits64, Gpr::RAX, field!(stop_at_return));
             self.hot.jump_if(Condition::ABOVE_OR_EQUAL, self.exit());
         }
         self.enter(block);
-        self.fetch(id, details);
-        runnable.steps[to_usize(&block.steps)].iter().for_each(|step| self.run_step(step, id));
+        self.fetch(id, executor.details);
+        runnable.steps[to_usize(&block.steps)].iter().for_each(|step| self.run_step(step, executor.follows_misses));
         self.hot.load(Gpr::RAX, field!(counter));
         self.hot.increment_memory(Memory::at(Gpr::RAX, counter));
         self.hot.constant(Gpr::RAX, block.work.bits());
@@ -135,17 +91,16 @@ impl Emitter {
         self.leave(block);
         self.hot.lea(NEXT, Memory::at(NEXT, 8 * words as i32));
         self.hot.jump(self.dispatch);
-        self.publish().then(|| Entry((entry - self.memory.start()) as u32))
+        self.publish().then(|| Entry(entry))
     }
 
     fn enter(&mut self, block: &DefinedBlock) {
         if block.scope == Scope::STUB {
             return;
         }
-        let call = |code: &mut Assembler, function: u64| {
-            code.constant(Gpr::RSI, block.scope.bits().into());
-            hand_over_work(code, Gpr::RDX);
-            call(code, function);
+        let call = |code: &mut Assembler, routine: Routine| {
+            code.constant(SUBJECT, block.scope.bits().into());
+            code.call(choose(routine, block));
         };
         self.hot.compare_with_bytes(field!(scope), &block.scope.bits().to_le_bytes());
         match block.landing {
@@ -153,12 +108,12 @@ impl Emitter {
             Landing::Start => {
                 self.hot.jump_if(Condition::EQUAL, self.hot.here());
                 let skip = self.hot.here();
-                call(&mut self.hot, self.functions.enter_at_start);
+                call(&mut self.hot, self.calls.enter_at_start);
                 self.hot.land(skip);
             }
             Landing::Middle => {
                 self.hot.jump_if(Condition::NOT_EQUAL, self.cold.here());
-                call(&mut self.cold, self.functions.enter_in_middle);
+                call(&mut self.cold, self.calls.enter_in_middle);
                 self.cold.jump(self.hot.here());
             }
         }
@@ -177,13 +132,14 @@ impl Emitter {
             self.hot.jump_if(Condition::EQUAL, self.cold.here());
             self.write_time();
 
+            self.cold.copy(Gpr::RDI, SESSION);
             self.cold.constant(Gpr::RSI, index as u64);
             self.cold.copy(Gpr::RDX, NOW);
-            self.call_for_time(self.functions.fetch);
+            self.call_for_time(Session::fetch as _);
         }
     }
 
-    fn run_step(&mut self, step: &Step, BlockId(block): BlockId) {
+    fn run_step(&mut self, step: &Step, follows_misses: bool) {
         let tagged_last = Memory::at(TAGGED_LASTS, (size_of::<u64>() * step.number()) as i32);
         let first = step.low_bits(0) as i32;
         match (step.value(), step.alignment_mask()) {
@@ -218,11 +174,18 @@ impl Emitter {
                 self.use_slot(slot);
             }
         }
-        self.cold.constant(Gpr::RSI, step.number() as u64);
-        load_base(&mut self.cold, Gpr::RDX, step.value());
-        self.cold.copy(Gpr::RCX, NOW);
-        self.cold.constant(Gpr::R8, block.into());
-        self.call_for_time(self.functions.run_step);
+        let stub = &mut self.cold;
+        match step.value() {
+            Some(index) => load_sum(stub, Gpr::RCX, Some(index), first),
+            None => stub.constant(Gpr::RCX, step.address(0)),
+        }
+        stub.constant(Gpr::R8, step.last_offset());
+        stub.load(Gpr::RDI, field!(executor));
+        stub.copy(Gpr::RSI, FILTER);
+        stub.load(Gpr::RDX, field!(steps));
+        stub.lea(Gpr::RDX, Memory::at(Gpr::RDX, (size_of::<Step>() * step.number()) as i32));
+        stub.store(Memory::at(FILTER, offset_of!(Filter, times.now) as i32), NOW);
+        self.call_for_time(Executor::step_runner(step, follows_misses) as _);
     }
 
     /// A slot is as long as a granule, so an address's low bits are its offset.
@@ -251,8 +214,9 @@ impl Emitter {
     }
 
     /// Ends a stub with a call of a function that returns the time.
-    fn call_for_time(&mut self, function: u64) {
-        call(&mut self.cold, function);
+    fn call_for_time(&mut self, function: *const ()) {
+        self.cold.constant(Gpr::RAX, function.expose_provenance() as u64);
+        self.cold.call_to(Gpr::RAX);
         self.cold.copy(NOW, Gpr::RAX);
         self.cold.jump(self.hot.here());
     }
@@ -262,35 +226,51 @@ impl Emitter {
             Ending::Stay => {}
             Ending::Depart => self.hot.store_constant(Bits32, field!(departure), block.departure.bits() as i32),
             Ending::Call => {
-                self.load_stack_pointer(Gpr::RSI, block);
-                self.hot.constant(Gpr::RDX, block.departure.bits().into());
-                self.hot.copy(Gpr::RCX, WORK);
-                call(&mut self.hot, self.functions.call);
-                self.hot.copy(WORK, Gpr::RAX);
+                self.load_stack_pointer(SUBJECT, block);
+                self.hot.constant(DEPARTURE, block.departure.bits().into());
+                self.hot.call(self.calls.call.quick);
             }
             Ending::Return => {
-                self.load_stack_pointer(Gpr::RSI, block);
-                hand_over_work(&mut self.hot, Gpr::RDX);
-                call(&mut self.hot, self.functions.return_from);
+                self.load_stack_pointer(SUBJECT, block);
+                self.hot.call(choose(self.calls.return_from, block));
             }
-            Ending::Forward => {
-                hand_over_work(&mut self.hot, Gpr::RSI);
-                call(&mut self.hot, self.functions.forward);
-            }
+            Ending::Forward => self.hot.call(self.calls.forward),
         }
     }
 
     fn load_stack_pointer(&mut self, to: Gpr, block: &DefinedBlock) {
-        load_base(&mut self.hot, to, block.stack_value());
-        if block.stack_displacement != 0 {
-            self.hot.lea(to, Memory::at(to, block.stack_displacement));
-        }
+        load_sum(&mut self.hot, to, block.stack_value(), block.stack_displacement);
     }
+}
+
+/// Counting can start or stop only as a thread enters or leaves a block that is in focus. A stub may be part of one.
+fn choose(routine: Routine, block: &DefinedBlock) -> u64 {
+    if block.scope.is_in_focus() || block.scope == Scope::STUB { routine.general } else { routine.quick }
 }
 
 /// Whether it pays to look up both ends of a step.
 fn may_cross_lines(step: &Step) -> bool {
     step.has_crossed_lines || (step.last_offset() >= MOST_BYTES_IN_ONE_LINE && !step.is_one_access())
+}
+
+/// Returns the routine that goes on to the next execution, which the entrance leads into.
+fn write_entrance_and_exit(code: &mut Assembler) -> u64 {
+    let exit = code.here();
+    let changing = [(NEXT, field!(next)), (NOW, field!(now)), (WORK, field!(work))];
+    changing.into_iter().for_each(|(register, field)| code.store(field, register));
+    // A seventh register keeps the stack aligned for calls.
+    [Gpr::RAX].into_iter().chain(KEPT.into_iter().rev()).for_each(|register| code.pop(register));
+    code.ret();
+
+    code.align(ENTRANCE);
+    KEPT.into_iter().chain([Gpr::RAX]).for_each(|register| code.push(register));
+    code.copy(SESSION, Gpr::RDI);
+    let fixed = [(FILTER, field!(filter)), (TAGGED_LASTS, field!(tagged_lasts))];
+    changing.into_iter().chain(fixed).for_each(|(register, field)| code.load(register, field));
+
+    let dispatch = code.here();
+    write_dispatch(code, exit);
+    dispatch
 }
 
 /// Jumps to the code for the next execution, or to the exit, which is also where the memory starts.
@@ -303,10 +283,7 @@ fn write_dispatch(code: &mut Assembler, exit: u64) {
     code.compare(Bits64, Gpr::RAX, field!(link_count));
     code.jump_if(Condition::ABOVE_OR_EQUAL, exit);
     code.load(Gpr::RCX, field!(links));
-    code.load_half(Gpr::RAX, Memory::indexed(Gpr::RCX, Gpr::RAX, size_of::<Entry>() as u8));
-    code.lea_nearby(Gpr::RCX, exit);
-    code.combine_with_register(Add, Gpr::RAX, Gpr::RCX);
-    code.jump_to(Gpr::RAX);
+    code.jump_through(Memory::indexed(Gpr::RCX, Gpr::RAX, size_of::<Entry>() as u8));
 }
 
 /// The value at a position of the current execution.
@@ -314,20 +291,13 @@ fn value(index: u8) -> Memory {
     Memory::at(NEXT, 8 * (1 + i32::from(index)))
 }
 
-/// A fixed address has a base of zero.
-fn load_base(code: &mut Assembler, to: Gpr, index: Option<u8>) {
+/// Loads a value plus a displacement. Without a value, that is the displacement alone.
+fn load_sum(code: &mut Assembler, to: Gpr, index: Option<u8>, displacement: i32) {
     match index {
         Some(index) => code.load(to, value(index)),
         None => code.constant(to, 0),
     }
-}
-
-fn hand_over_work(code: &mut Assembler, argument: Gpr) {
-    code.copy(argument, WORK);
-    code.constant(WORK, 0);
-}
-
-fn call(code: &mut Assembler, function: u64) {
-    code.copy(Gpr::RDI, SESSION);
-    code.call_through_nearby(function);
+    if displacement != 0 {
+        code.lea(to, Memory::at(to, displacement));
+    }
 }

@@ -1,20 +1,23 @@
 //! Compiles hot blocks to x86-64 code that does what [`run_through_filter`](super::execute::run_through_filter) does.
 //!
 //! That function finds out at each execution what a block is made of, with branches that the host often mispredicts. A block's
-//! code has all that built in, and settles a hit in ten instructions. For a miss, a call or a return it calls the same Rust code.
+//! code has all that built in, and settles a hit in ten instructions. For a miss, and for an unusual call or return, it calls
+//! the same Rust code.
 //!
-//! `emit` writes the code, `memory` holds it, and `session` enters it and serves its calls.
+//! `emit` and `calls` write the code, `memory` holds it, and `session` enters it and serves its calls.
 
+mod calls;
 mod emit;
 #[allow(unsafe_code)]
 mod memory;
+mod registers;
 #[allow(unsafe_code)]
 mod session;
 
 use rustc_hash::FxHashMap;
 
 use self::emit::Emitter;
-use super::blocks::{Details, Runnable};
+use super::blocks::Runnable;
 use super::execute::Executor;
 use super::filter::Filter;
 use crate::attribute::Work;
@@ -25,15 +28,17 @@ const MOST_NUMBERINGS: usize = 32;
 /// A source's higher numbers are never linked.
 const MOST_NUMBERS: usize = 1 << 25;
 
-/// Where a block's code starts in the [`memory`]. The default leads out of compiled code.
+/// Where a block's code starts.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
-struct Entry(u32);
+struct Entry(u64);
 
 #[derive(Default)]
 pub(super) struct Compiled {
     /// It is made for the first hot block, and is `None` if the system has refused executable memory.
     emitter: Option<Option<Emitter>>,
+    /// This stands for a block without code, and leads out of compiled code.
+    exit: Entry,
     /// By the block, and the words of its executions.
     entries: FxHashMap<(BlockId, usize), Entry>,
     numbering: u64,
@@ -62,19 +67,20 @@ impl Compiled {
 
     #[inline(always)]
     pub fn is_linked(&self, number: usize) -> bool {
-        self.links.get(number).is_some_and(|&entry| entry != Entry::default())
+        self.links.get(number).is_some_and(|&entry| entry != self.exit)
     }
 
     /// Makes the executions with the number of `run` go to the block's code, and compiles that if need be.
     #[inline(never)]
-    pub fn link(&mut self, run: RecordedRun<'_>, id: BlockId, runnable: &Runnable, details: &Details) {
+    pub fn link(&mut self, run: RecordedRun<'_>, id: BlockId, runnable: &Runnable, executor: &Executor<'_>) {
         let Some(emitter) = self.emitter.get_or_insert_with(Emitter::new).as_mut().filter(|it| it.has_room()) else {
             return;
         };
         // Compiled code reads the values without a check.
-        if run.number < MOST_NUMBERS && details.blocks[id.0 as usize].values <= run.values.len() {
-            let compile = || emitter.compile(id, run.words(), runnable, details).unwrap_or_default();
-            self.links.resize(self.links.len().max(run.number + 1), Entry::default());
+        if run.number < MOST_NUMBERS && executor.details.blocks[id.0 as usize].values <= run.values.len() {
+            self.exit = Entry(emitter.exit());
+            let compile = || emitter.compile(id, run.words(), runnable, executor).unwrap_or(self.exit);
+            self.links.resize(self.links.len().max(run.number + 1), self.exit);
             self.links[run.number] = *self.entries.entry((id, run.words())).or_insert_with(compile);
         }
     }

@@ -1,12 +1,15 @@
 //! One stay in compiled code: the state that it works on, and the functions that it calls.
 
+use std::ptr::{null, null_mut};
+
 use super::Entry;
 use super::memory::{CodeMemory, ENTRANCE};
-use crate::attribute::{Departure, Landing, Scope, Work};
+use crate::attribute::{ContextTree, ContextWork, Departure, Frame, Landing, RecentCall, Scope, Work};
 use crate::pipeline::blocks::{Runnable, Step};
 use crate::pipeline::execute::Executor;
 use crate::pipeline::filter::Filter;
-use crate::stream::Recorded;
+use crate::pipeline::stages::Stages;
+use crate::stream::{Counting, Recorded};
 
 /// Compiled code reads and writes the public fields by their offsets.
 #[repr(C)]
@@ -21,15 +24,25 @@ pub(super) struct Session<'a, 'e> {
     pub stop_at_return: u64,
     /// The first block's counter that is now in use, which depends on whether counting is on.
     pub counter: *mut u64,
+    /// The current thread's frames end at the first of these, and their length is out of date. A call must find a frame, so
+    /// the second is null if there is none. A return must find two.
+    pub next_frame: *mut Frame,
+    pub end_of_frames: *mut Frame,
+    pub third_frame: *mut Frame,
+    /// While counting is off, the stride is zero, and all work goes to `uncounted`.
+    pub first_context: *mut ContextWork,
+    pub context_stride: usize,
+    pub recent_calls: *const RecentCall,
+    pub stages: *mut Stages,
+    pub steps: *mut Step,
+    pub executor: &'a mut Executor<'e>,
     /// These five are in registers meanwhile.
     pub next: *const u64,
     pub now: u64,
     pub work: Work,
     pub filter: *mut Filter,
     pub tagged_lasts: *const u64,
-    steps: *mut Step,
-    runs: *mut [u64; 2],
-    executor: &'a mut Executor<'e>,
+    uncounted: ContextWork,
 }
 
 /// Every entry of `links` must have been compiled into `memory` for these blocks.
@@ -49,51 +62,51 @@ pub(super) fn run(
     if recorded.next >= end {
         return work;
     }
-    let (words, runs) = (recorded.words.as_ptr(), runnable.runs.as_mut_ptr());
+    let words = recorded.words.as_ptr();
     let mut session = Session {
-        scope: executor.stages.calls.scope(),
-        departure: executor.stages.calls.departure(),
+        scope: Scope::STUB,
+        departure: Departure::UNKNOWN,
         end: words.wrapping_add(end),
         links: links.as_ptr(),
         link_count: links.len(),
         stop_at_return: recorded.stop_at_return,
-        counter: runs.cast::<u64>().wrapping_add(executor.stages.counting() as usize),
+        counter: null_mut(),
+        next_frame: null_mut(),
+        end_of_frames: null_mut(),
+        third_frame: null_mut(),
+        first_context: null_mut(),
+        context_stride: 0,
+        recent_calls: null(),
+        stages: null_mut(),
         next: words.wrapping_add(recorded.next),
         now: filter.times.now,
         work,
         filter,
         tagged_lasts: executor.details.tagged_lasts.as_ptr(),
         steps: runnable.steps.as_mut_ptr(),
-        runs,
         executor,
+        uncounted: ContextWork::default(),
     };
+    session.take_thread();
     // SAFETY: The emitter has put a function of this type there. It reads only executions that start before `end`, and those
     // end within the words. It uses only the steps and the counters of blocks that were defined, and none is ever removed. Its
-    // indexes into the filter are masked, or are too narrow to leave their tables.
+    // indexes into the filter are masked, or are too narrow to leave their tables. It pushes frames only into the room
+    // that they have, and takes contexts only from the thread and from the tree's own recent calls.
     unsafe {
         let entrance = std::ptr::with_exposed_provenance::<u8>((memory.start() + ENTRANCE) as usize);
         std::mem::transmute::<*const u8, extern "C" fn(&mut Session<'_, '_>)>(entrance)(&mut session);
     }
-    let Session { departure, next, now, work, .. } = session;
+    session.give_thread_back();
+    let Session { next, now, work, .. } = session;
     let taken = (next.addr() - words.addr()) / size_of::<u64>() - recorded.next;
     recorded.next += taken;
     filter.times.now = now;
-    executor.stages.calls.depart(departure);
     executor.stages.excerpts.pass(taken);
     work
 }
 
 /// Only compiled code calls these, and only while [`run`] has lent it the filter, the steps and the counters.
 impl Session<'_, '_> {
-    /// Runs a step that the filter hasn't settled. Takes the time, and returns the new time.
-    pub extern "C" fn run_step(&mut self, number: u32, base: u64, now: u64, block: u32) -> u64 {
-        // SAFETY: The step and its block were defined, and compiled code keeps nothing of these three across a call.
-        let (filter, step, [runs, _]) =
-            unsafe { (&mut *self.filter, &mut *self.steps.add(number as usize), *self.runs.add(block as usize)) };
-        filter.times.now = now;
-        self.executor.run_step(filter, step, base, runs)
-    }
-
     /// Fetches a line of code that the filter lacks. Takes the time, and returns one that no frame has yet.
     pub extern "C" fn fetch(&mut self, line: u32, now: u64) -> u64 {
         // SAFETY: Compiled code keeps nothing of the filter across a call.
@@ -103,72 +116,61 @@ impl Session<'_, '_> {
         filter.times.now + 1
     }
 
-    /// This and the next two take their usual case without calling anything, and so need to save no registers.
-    pub extern "C" fn enter_at_start(&mut self, scope: Scope, work: Work) {
-        let stages = &mut *self.executor.stages;
-        match stages.calls.recent_callee(self.departure, scope) {
-            Some(callee) if !stages.counts_only_in_focus => {
-                stages.add_work(work);
-                stages.calls.enter_callee(callee, scope);
-                stages.calls.tree.count_call(callee, stages.counting());
-                self.scope = scope;
-            }
-            _ => self.enter_by_general_rules(scope, work),
-        }
-    }
-
-    /// Returns the work that is still to be added.
-    pub extern "C" fn call(&mut self, stack_pointer: u64, departure: Departure, work: Work) -> Work {
-        let calls = &mut self.executor.stages.calls;
-        if !calls.is_usual_call(stack_pointer) {
-            return self.call_by_general_rules(stack_pointer, departure, work);
-        }
-        calls.start_call(departure, stack_pointer);
-        (self.scope, self.departure) = (calls.scope(), departure);
-        work
-    }
-
-    pub extern "C" fn return_from(&mut self, stack_pointer: u64, work: Work) {
-        let stages = &mut *self.executor.stages;
-        if !stages.calls.is_usual_return(stack_pointer) || stages.counts_only_in_focus {
-            return self.return_by_general_rules(stack_pointer, work);
-        }
-        stages.add_work(work);
-        stages.calls.end_last_call();
-        self.scope = stages.calls.scope();
-    }
-
-    #[inline(never)]
-    extern "C" fn enter_by_general_rules(&mut self, scope: Scope, work: Work) {
+    /// This and the next three take the arguments of the routines in [`calls`](super::calls).
+    pub extern "C" fn enter_at_start(&mut self, scope: Scope, _: Departure, work: Work) {
         self.follow(|executor| executor.enter_scope(scope, Landing::Start, work));
     }
 
-    #[inline(never)]
-    extern "C" fn call_by_general_rules(&mut self, stack_pointer: u64, departure: Departure, mut work: Work) -> Work {
-        self.follow(|executor| executor.call(departure, stack_pointer, &mut work));
-        work
-    }
-
-    #[inline(never)]
-    extern "C" fn return_by_general_rules(&mut self, stack_pointer: u64, work: Work) {
-        self.follow(|executor| executor.return_from(stack_pointer, work));
-    }
-
-    pub extern "C" fn enter_in_middle(&mut self, scope: Scope, work: Work) {
+    pub extern "C" fn enter_in_middle(&mut self, scope: Scope, _: Departure, work: Work) {
         self.follow(|executor| executor.enter_scope(scope, Landing::Middle, work));
     }
 
-    pub extern "C" fn forward(&mut self, work: Work) {
+    pub extern "C" fn call(&mut self, stack_pointer: u64, departure: Departure, mut work: Work) {
+        self.follow(|executor| {
+            executor.call(departure, stack_pointer, &mut work);
+            executor.stages.add_partial_work(work);
+        });
+    }
+
+    pub extern "C" fn return_from(&mut self, stack_pointer: u64, _: Departure, work: Work) {
+        self.follow(|executor| executor.return_from(stack_pointer, work));
+    }
+
+    pub extern "C" fn forward(&mut self, _: u64, _: Departure, work: Work) {
         self.follow(|executor| executor.forward(work));
     }
 
-    /// Keeps the copies up to date through a change of the call stack.
+    /// Changes the call stack by the general rules.
     #[inline(always)]
     fn follow(&mut self, change: impl FnOnce(&mut Executor<'_>)) {
-        self.executor.stages.calls.depart(self.departure);
+        self.give_thread_back();
         change(self.executor);
-        let stages = &*self.executor.stages;
+        self.take_thread();
+    }
+
+    /// Sets all the fields that a change of the call stack can change.
+    #[inline(always)]
+    fn take_thread(&mut self) {
+        let Executor { stages, details, .. } = self.executor;
         (self.scope, self.departure) = (stages.calls.scope(), stages.calls.departure());
-        self.counter = self.runs.cast::<u64>().wrapping_add(stages.counting() as usize);
+        self.counter = details.runs.as_mut_ptr().cast::<u64>().wrapping_add(stages.counting() as usize);
+        let frames = stages.calls.frames_mut();
+        let first = frames.as_mut_ptr();
+        (self.next_frame, self.third_frame) = (first.wrapping_add(frames.len()), first.wrapping_add(2));
+        self.end_of_frames = if frames.is_empty() { null_mut() } else { first.wrapping_add(frames.capacity()) };
+        (self.first_context, self.context_stride) = match stages.counting() {
+            Counting::On => (stages.calls.tree.first_work(), ContextTree::STRIDE),
+            Counting::Off => (&raw mut self.uncounted, 0),
+        };
+        (self.recent_calls, self.stages) = (stages.calls.tree.recent_calls(), &raw mut **stages);
+    }
+
+    #[inline(always)]
+    fn give_thread_back(&mut self) {
+        let calls = &mut self.executor.stages.calls;
+        calls.resume(self.scope, self.departure);
+        let frames = calls.frames_mut();
+        // SAFETY: Compiled code has written every frame before the next one, and has stayed within their room.
+        unsafe { frames.set_len(self.next_frame.offset_from_unsigned(frames.as_ptr())) };
     }
 }
