@@ -160,21 +160,27 @@ fn flow(number: u32) -> (Option<Function>, Exit) {
     ((number != 4).then_some(function), if number == 10 { Exit::Forward } else { exits[number as usize % 4] })
 }
 
-/// Runs executions of five words each. Those that the stream stops at, or that have block 2, are run one by one.
+/// Runs executions of five words each. The stream must stop at each of block 2, and after each return from near the stack's top.
 fn run_recorded(stream: &mut Stream<'_>, words: &mut Vec<u64>, numbering: u64) {
     let end = words.len();
     words.resize(end + 50, 0);
     let block = |number: usize| BlockId(((number + numbering as usize) % BLOCKS) as u32);
-    let mut recorded = Recorded { words, next: 0, end, numbering, stop_at_return: STACK - 16 };
+    let block_at = |position: usize| block((words[position] >> Recorded::COUNT_BITS) as usize);
+    let is_awaited = |position: usize| block_at(position).0 % 4 == 3 && words[position + 4] - 8 >= STACK - 16;
+    let (next_block, stop_at_return, returned) = (None, STACK - 16, None);
+    let mut recorded = Recorded { words, next: 0, end, numbering, next_block, stop_at_return, returned };
+    let mut stops = Vec::new();
     while recorded.next < end {
         stream.run_recorded(&mut recorded, &|number| Some(block(number)).filter(|block| block.0 != 2)).unwrap();
-        if let [header, values @ ..] = &words[recorded.next..end] {
-            let block = block((header >> Recorded::COUNT_BITS) as usize);
-            assert!(block.0 == 2 || (block.0 % 4 == 3 && values[3] - 8 >= STACK - 16), "it stopped at {block:?}");
-            stream.run(block, &values[..4]).unwrap();
-            recorded.next += 5;
+        if let Some(position) = recorded.returned.take() {
+            assert_eq!(recorded.next, position + 5);
+            stops.push(position);
+        } else if recorded.next < end {
+            recorded.next_block = Some(block_at(recorded.next));
+            stops.push(recorded.next);
         }
     }
+    assert!((0..end).step_by(5).filter(|&it| block_at(it).0 == 2 || is_awaited(it)).eq(stops));
     words.clear();
 }
 

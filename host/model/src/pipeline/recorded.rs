@@ -13,10 +13,13 @@ use crate::study::Error;
 /// A block is compiled after this many runs, so that code which seldom runs costs neither time nor memory for that.
 const HOT_RUNS: u64 = 128;
 
-/// Whether a block is the return at which the source wants to stop.
+/// Moves past the next execution, and notes if that is the return which the source waits for.
 #[inline(always)]
-fn stops(recorded: &Recorded<'_>, block: &DefinedBlock, run: RecordedRun<'_>) -> bool {
-    block.ending == Ending::Return && block.stack_pointer(run.values) >= recorded.stop_at_return
+fn pass(recorded: &mut Recorded<'_>, block: &DefinedBlock, run: RecordedRun<'_>) {
+    if block.ending == Ending::Return && block.stack_pointer(run.values) >= recorded.stop_at_return {
+        recorded.returned = Some(recorded.next);
+    }
+    recorded.next += run.words();
 }
 
 #[inline(never)]
@@ -31,28 +34,32 @@ pub(super) fn run_filtered(
     let (mut work, mut result) = (Work::NONE, Ok(()));
     compiled.use_numbering(recorded.numbering);
     while let Some(mut run) = recorded.peek() {
-        if compiled.is_linked(run.number) {
-            work = compiled.run(recorded, work, runnable, filter, executor);
-            // Compiled code stops only at an execution that it can't run.
+        let entry = match recorded.next_block {
+            Some(id) => compiled.entry_of_block(id, run),
+            None => compiled.entry_of_number(run.number),
+        };
+        if let Some(entry) = entry {
+            work = compiled.run(entry, recorded, work, runnable, filter, executor);
+            // Compiled code stops only after the awaited return, or at an execution that it can't run.
             let Some(next) = recorded.peek() else { break };
             run = next;
         }
-        let Some(id) = block_of(run.number) else { break };
+        let given = recorded.next_block.take();
+        let Some(id) = given.or_else(|| block_of(run.number)) else { break };
         let Some(block) = runnable.blocks.get(id.0 as usize) else {
             result = Err(undefined());
             break;
         };
-        if stops(recorded, block, run) {
-            break;
-        }
-        recorded.next += run.words();
+        pass(recorded, block, run);
         prefetch_to_l1(recorded.words.as_ptr().wrapping_add(recorded.next + Recorded::PREFETCH_WORDS).cast::<u8>());
         if executor.stages.excerpts.pass(run.words()) {
             executor.stages.add_work(std::mem::take(&mut work));
             executor.offer_to_excerpts(id, run.values);
         }
-        if executor.details.runs[id.0 as usize].iter().sum::<u64>() >= HOT_RUNS && !compiled.is_linked(run.number) {
-            compiled.link(run, id, runnable, executor);
+        if executor.details.runs[id.0 as usize].iter().sum::<u64>() >= HOT_RUNS {
+            let entry = compiled.compile(id, run, runnable, executor);
+            // The source must be asked again about a number at which it has stopped.
+            entry.filter(|_| given.is_none()).into_iter().for_each(|entry| compiled.link(run.number, entry));
         }
         run_through_filter(id, run.values, &mut work, runnable, filter, executor);
     }
@@ -67,10 +74,9 @@ pub(super) fn run_in_batches(
     executor: &mut Executor<'_>,
 ) -> Result<(), Error> {
     while let Some(run) = recorded.peek()
-        && let Some(id) = block_of(run.number)
-        && !stops(recorded, runnable.blocks.get(id.0 as usize).ok_or_else(undefined)?, run)
+        && let Some(id) = recorded.next_block.take().or_else(|| block_of(run.number))
     {
-        recorded.next += run.words();
+        pass(recorded, runnable.blocks.get(id.0 as usize).ok_or_else(undefined)?, run);
         run_in_batch(id, run.values, runnable, executor)?;
     }
     Ok(())

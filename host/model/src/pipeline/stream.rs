@@ -256,7 +256,8 @@ impl Stream<'_> {
     /// on x86-64 Linux it compiles the blocks that run often.
     ///
     /// `block_of` gives the block for a number of the source's. It stops the run at a number by giving none, and must then
-    /// do so whenever the numbering is the same. It isn't always asked again about a number.
+    /// do so whenever the numbering is the same. It isn't always asked again about a number for which it has given a
+    /// block.
     pub fn run_recorded(
         &mut self,
         recorded: &mut Recorded<'_>,

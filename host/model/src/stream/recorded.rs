@@ -1,5 +1,7 @@
 //! Executions of blocks, in the form in which a recorder writes them.
 
+use super::BlockId;
+
 /// Executions that follow each other in memory, for [`Stream::run_recorded`](crate::Stream::run_recorded).
 ///
 /// Each is a header and then the values that it supplies. The header's lowest [`COUNT_BITS`](Self::COUNT_BITS) count those
@@ -14,8 +16,12 @@ pub struct Recorded<'a> {
     pub end: usize,
     /// The source's numbers must stand for the same blocks whenever this is the same.
     pub numbering: u64,
-    /// A block that returns from this stack pointer, or from a higher one, isn't run. With `u64::MAX`, nearly all are.
+    /// The block of the next execution, if the run has stopped at its number and is now to go on.
+    pub next_block: Option<BlockId>,
+    /// The run stops after a block that returns from this stack pointer, or from a higher one.
     pub stop_at_return: u64,
+    /// The position of that execution, once the run has stopped after it.
+    pub returned: Option<usize>,
 }
 
 /// One execution of a [`Recorded`].
@@ -35,7 +41,8 @@ impl<'a> Recorded<'a> {
 
     #[inline(always)]
     pub(crate) fn peek(&self) -> Option<RecordedRun<'a>> {
-        let (&header, rest) = self.words.get(self.next..).filter(|_| self.next < self.end)?.split_first()?;
+        let goes_on = self.next < self.end && self.returned.is_none();
+        let (&header, rest) = self.words.get(self.next..).filter(|_| goes_on)?.split_first()?;
         let number = usize::try_from(header >> Self::COUNT_BITS).ok()?;
         Some(RecordedRun { number, values: rest.get(..header as usize % Self::MOST_WORDS)? })
     }

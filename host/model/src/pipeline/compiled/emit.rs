@@ -7,7 +7,7 @@ use std::mem::offset_of;
 
 use tilewright_assembler::Arithmetic::{Add, And, Xor};
 use tilewright_assembler::Width::{Bits32, Bits64};
-use tilewright_assembler::{Assembler, Condition, Gpr, Memory};
+use tilewright_assembler::{Assembler, Condition, FETCH_BYTES, Gpr, Memory};
 
 use super::Entry;
 use super::calls::{CallRoutines, DEPARTURE, Routine, SUBJECT};
@@ -76,11 +76,6 @@ impl Emitter {
         let counter = i32::try_from(size_of::<[u64; 2]>() * id.0 as usize).ok()?;
         // The offsets of its steps must fit in an instruction too.
         i32::try_from(size_of::<Step>() * block.steps.end as usize).ok()?;
-        if block.ending == Ending::Return {
-            self.load_stack_pointer(Gpr::RAX, block);
-            self.hot.compare(Bits64, Gpr::RAX, field!(stop_at_return));
-            self.hot.jump_if(Condition::ABOVE_OR_EQUAL, self.exit());
-        }
         self.enter(block);
         self.fetch(id, executor.details);
         runnable.steps[to_usize(&block.steps)].iter().for_each(|step| self.run_step(step, executor.follows_misses));
@@ -232,6 +227,11 @@ impl Emitter {
             }
             Ending::Return => {
                 self.load_stack_pointer(SUBJECT, block);
+                self.hot.compare(Bits64, SUBJECT, field!(stop_at_return));
+                self.hot.jump_if(Condition::ABOVE_OR_EQUAL, self.cold.here());
+                self.cold.store(field!(returned), NEXT);
+                self.cold.store(field!(end), NEXT);
+                self.cold.jump(self.hot.here());
                 self.hot.call(choose(self.calls.return_from, block));
             }
             Ending::Forward => self.hot.call(self.calls.forward),
@@ -253,7 +253,7 @@ fn may_cross_lines(step: &Step) -> bool {
     step.has_crossed_lines || (step.last_offset() >= MOST_BYTES_IN_ONE_LINE && !step.is_one_access())
 }
 
-/// Returns the routine that goes on to the next execution, which the entrance leads into.
+/// Returns the routine that goes on to the next execution.
 fn write_entrance_and_exit(code: &mut Assembler) -> u64 {
     let exit = code.here();
     let changing = [(NEXT, field!(next)), (NOW, field!(now)), (WORK, field!(work))];
@@ -267,7 +267,9 @@ fn write_entrance_and_exit(code: &mut Assembler) -> u64 {
     code.copy(SESSION, Gpr::RDI);
     let fixed = [(FILTER, field!(filter)), (TAGGED_LASTS, field!(tagged_lasts))];
     changing.into_iter().chain(fixed).for_each(|(register, field)| code.load(register, field));
+    code.jump_to(Gpr::RSI);
 
+    code.align(FETCH_BYTES);
     let dispatch = code.here();
     write_dispatch(code, exit);
     dispatch

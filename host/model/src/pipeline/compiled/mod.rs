@@ -17,6 +17,7 @@ mod session;
 use rustc_hash::FxHashMap;
 
 use self::emit::Emitter;
+use self::session::Code;
 use super::blocks::Runnable;
 use super::execute::Executor;
 use super::filter::Filter;
@@ -31,7 +32,7 @@ const MOST_NUMBERS: usize = 1 << 25;
 /// Where a block's code starts.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
-struct Entry(u64);
+pub(super) struct Entry(u64);
 
 #[derive(Default)]
 pub(super) struct Compiled {
@@ -40,7 +41,7 @@ pub(super) struct Compiled {
     /// This stands for a block without code, and leads out of compiled code.
     exit: Entry,
     /// By the block, and the words of its executions.
-    entries: FxHashMap<(BlockId, usize), Entry>,
+    entries: FxHashMap<(BlockId, usize), Option<Entry>>,
     numbering: u64,
     /// The entry for each number of the current numbering, and those of the others.
     links: Vec<Entry>,
@@ -66,29 +67,46 @@ impl Compiled {
     }
 
     #[inline(always)]
-    pub fn is_linked(&self, number: usize) -> bool {
-        self.links.get(number).is_some_and(|&entry| entry != self.exit)
+    pub fn entry_of_number(&self, number: usize) -> Option<Entry> {
+        self.links.get(number).copied().filter(|&entry| entry != self.exit)
     }
 
-    /// Makes the executions with the number of `run` go to the block's code, and compiles that if need be.
+    #[inline(always)]
+    pub fn entry_of_block(&self, id: BlockId, run: RecordedRun<'_>) -> Option<Entry> {
+        *self.entries.get(&(id, run.words()))?
+    }
+
+    /// The code of a block for executions like `run`. It is compiled if need be.
     #[inline(never)]
-    pub fn link(&mut self, run: RecordedRun<'_>, id: BlockId, runnable: &Runnable, executor: &Executor<'_>) {
-        let Some(emitter) = self.emitter.get_or_insert_with(Emitter::new).as_mut().filter(|it| it.has_room()) else {
-            return;
-        };
+    pub fn compile(
+        &mut self,
+        id: BlockId,
+        run: RecordedRun<'_>,
+        runnable: &Runnable,
+        executor: &Executor<'_>,
+    ) -> Option<Entry> {
+        let emitter = self.emitter.get_or_insert_with(Emitter::new).as_mut().filter(|it| it.has_room())?;
+        self.exit = Entry(emitter.exit());
         // Compiled code reads the values without a check.
-        if run.number < MOST_NUMBERS && executor.details.blocks[id.0 as usize].values <= run.values.len() {
-            self.exit = Entry(emitter.exit());
-            let compile = || emitter.compile(id, run.words(), runnable, executor).unwrap_or(self.exit);
-            self.links.resize(self.links.len().max(run.number + 1), self.exit);
-            self.links[run.number] = *self.entries.entry((id, run.words())).or_insert_with(compile);
+        let has_values = executor.details.blocks[id.0 as usize].values <= run.values.len();
+        let compile = || has_values.then(|| emitter.compile(id, run.words(), runnable, executor))?;
+        *self.entries.entry((id, run.words())).or_insert_with(compile)
+    }
+
+    /// Makes the executions with a number go to their block's code.
+    pub fn link(&mut self, number: usize, entry: Entry) {
+        if number < MOST_NUMBERS {
+            self.links.resize(self.links.len().max(number + 1), self.exit);
+            self.links[number] = entry;
         }
     }
 
-    /// Runs executions for as long as they are linked, and no excerpt is due. Adds their work to `work`.
+    /// Runs the next execution from its entry, and then others for as long as they are linked and no excerpt is due. Adds
+    /// their work to `work`.
     #[inline(always)]
     pub fn run(
         &self,
+        entry: Entry,
         recorded: &mut Recorded<'_>,
         work: Work,
         runnable: &mut Runnable,
@@ -97,7 +115,8 @@ impl Compiled {
     ) -> Work {
         match &self.emitter {
             Some(Some(emitter)) => {
-                session::run(emitter.memory(), &self.links, recorded, work, runnable, filter, executor)
+                let code = Code { memory: emitter.memory(), links: &self.links, entry };
+                session::run(code, recorded, work, runnable, filter, executor)
             }
             _ => work,
         }

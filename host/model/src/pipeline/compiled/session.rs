@@ -22,6 +22,8 @@ pub(super) struct Session<'a, 'e> {
     pub links: *const Entry,
     pub link_count: usize,
     pub stop_at_return: u64,
+    /// The execution that has made such a return, or null.
+    pub returned: *const u64,
     /// The first block's counter that is now in use, which depends on whether counting is on.
     pub counter: *mut u64,
     /// The current thread's frames end at the first of these, and their length is out of date. A call must find a frame, so
@@ -45,11 +47,17 @@ pub(super) struct Session<'a, 'e> {
     uncounted: ContextWork,
 }
 
-/// Every entry of `links` must have been compiled into `memory` for these blocks.
+/// Each entry must have been compiled into the memory, for the executions that lead to it.
+pub(super) struct Code<'a> {
+    pub memory: &'a CodeMemory,
+    pub links: &'a [Entry],
+    /// That of the first execution.
+    pub entry: Entry,
+}
+
 #[inline(always)]
 pub(super) fn run(
-    memory: &CodeMemory,
-    links: &[Entry],
+    Code { memory, links, entry }: Code<'_>,
     recorded: &mut Recorded<'_>,
     work: Work,
     runnable: &mut Runnable,
@@ -70,6 +78,7 @@ pub(super) fn run(
         links: links.as_ptr(),
         link_count: links.len(),
         stop_at_return: recorded.stop_at_return,
+        returned: null(),
         counter: null_mut(),
         next_frame: null_mut(),
         end_of_frames: null_mut(),
@@ -94,12 +103,13 @@ pub(super) fn run(
     // that they have, and takes contexts only from the thread and from the tree's own recent calls.
     unsafe {
         let entrance = std::ptr::with_exposed_provenance::<u8>((memory.start() + ENTRANCE) as usize);
-        std::mem::transmute::<*const u8, extern "C" fn(&mut Session<'_, '_>)>(entrance)(&mut session);
+        std::mem::transmute::<*const u8, extern "C" fn(&mut Session<'_, '_>, Entry)>(entrance)(&mut session, entry);
     }
     session.give_thread_back();
-    let Session { next, now, work, .. } = session;
-    let taken = (next.addr() - words.addr()) / size_of::<u64>() - recorded.next;
-    recorded.next += taken;
+    let Session { returned, next, now, work, .. } = session;
+    let position = |execution: *const u64| (execution.addr() - words.addr()) / size_of::<u64>();
+    let taken = position(next) - std::mem::replace(&mut recorded.next, position(next));
+    (recorded.next_block, recorded.returned) = (None, (!returned.is_null()).then(|| position(returned)));
     filter.times.now = now;
     executor.stages.excerpts.pass(taken);
     work

@@ -54,6 +54,13 @@ pub struct Extras {
     pub maintenance: Vec<(Maintenance, recorder::Address)>,
 }
 
+impl Extras {
+    /// Whether the model's first block does all that the recorded one does.
+    pub fn is_one_block(&self) -> bool {
+        self.further_parts == 0 && self.maintenance.is_empty()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Return {
     pub stack_pointer: recorder::Address,
@@ -178,7 +185,7 @@ impl Code {
             extras.further_parts = id.0 - first.get_or_insert(id).0;
         }
         let Some(BlockId(first)) = first else { return Entry::UNDEFINED };
-        let is_unusual = extras.further_parts > 0 || extras.watched.is_some() || !extras.maintenance.is_empty();
+        let is_unusual = !extras.is_one_block() || extras.watched.is_some();
         let has_extras = is_unusual || extras.returns.is_some() || !extras.computed.is_empty();
         self.extras.resize(first as usize, None);
         self.extras.push(has_extras.then(|| Box::new(extras)));

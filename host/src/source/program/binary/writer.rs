@@ -161,22 +161,37 @@ impl Writer {
         }
     }
 
+    /// Notes a call of an allocator, if that is what a block starts.
+    #[inline]
+    fn look_for_call(&mut self, entry: Entry, values: &[u64]) {
+        if let Some(effect) = self.code.extras(entry).and_then(|extras| extras.watched)
+            && let Some(&[ref arguments @ .., stack_pointer]) = values.first_chunk::<5>()
+        {
+            self.call_allocator(effect, *arguments, stack_pointer, self.pipeline.callers_of_next());
+        }
+    }
+
     /// Runs a block that may need more than that.
     #[inline(never)]
     fn run_entry(&mut self, entry: Entry, values: &[u64]) {
-        let Some(&Extras { further_parts, watched, returns, ref maintenance, .. }) = self.code.extras(entry) else {
+        let Some(&Extras { further_parts, ref maintenance, .. }) = self.code.extras(entry) else {
             return self.run_block(entry.block(), values);
         };
         let maintenance = maintenance.clone();
-        if let (Some(effect), Some(&[ref arguments @ .., stack_pointer])) = (watched, values.first_chunk::<5>()) {
-            self.call_allocator(effect, *arguments, stack_pointer, self.pipeline.callers_of_next());
-        }
+        self.look_for_call(entry, values);
         (0..=further_parts).for_each(|part| self.run_block(BlockId(entry.block().0 + part), values));
         for (operation, address) in maintenance {
             let address = self.space.address(code::resolve(address, values).unwrap_or(0));
             self.send(Event::Maintain(CacheOperation::Data(operation, Scope::Range { address, bytes: 1 })));
         }
-        if let (Some(Return { stack_pointer, result }), Some(call)) = (returns, self.thread.allocating)
+        self.look_for_return(entry, values);
+    }
+
+    /// Notes the return from an allocator, if that is what a block has ended with.
+    #[inline]
+    fn look_for_return(&mut self, entry: Entry, values: &[u64]) {
+        if let Some(call) = self.thread.allocating
+            && let Some(Return { stack_pointer, result }) = self.code.extras(entry).and_then(|extras| extras.returns)
             && let Some(stack_pointer) = code::resolve(stack_pointer, values).filter(|&it| it >= call.stack_pointer)
         {
             self.thread.allocating = None;
@@ -369,16 +384,26 @@ impl Visitor for Writer {
     #[inline(never)]
     fn run_all(&mut self, runs: &mut Runs<'_>) {
         const { assert!(Runs::COUNT_BITS == Recorded::COUNT_BITS) };
+        let mut next_block = None;
         loop {
             let &mut Runs { words, next, end, numbers, numbering } = runs;
             let stop_at_return = self.thread.allocating.map_or(u64::MAX, |call| call.stack_pointer);
-            let mut recorded = Recorded { words, next, end, numbering, stop_at_return };
+            let mut recorded =
+                Recorded { words, next, end, numbering, next_block: next_block.take(), stop_at_return, returned: None };
             let usual_block = |index: usize| self.code.entry(BlockNumber(*numbers.get(index)?))?.usual_block();
             // Only a block that isn't defined can fail, and each entry is that of one that is.
             _ = self.pipeline.stream(&mut self.memory).run_recorded(&mut recorded, &usual_block);
-            runs.next = recorded.next;
+            runs.next = recorded.returned.unwrap_or(recorded.next);
             let Some((number, values)) = runs.next() else { return self.follow_sampler() };
-            self.run(number, values);
+            let Some(entry) = self.code.entry(number) else { continue };
+            if recorded.returned.is_some() {
+                self.look_for_return(entry, values);
+            } else if self.code.extras(entry).is_some_and(Extras::is_one_block) {
+                self.look_for_call(entry, values);
+                (runs.next, next_block) = (recorded.next, Some(entry.block()));
+            } else {
+                self.run_entry(entry, values);
+            }
         }
     }
 
