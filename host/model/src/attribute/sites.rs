@@ -149,12 +149,24 @@ impl Sites {
         holder: Holder,
         is_library: impl FnOnce(LocationId) -> bool,
     ) -> Attribution {
+        self.recent_attribution(accessor, users_call, holder).unwrap_or_else(|| {
+            Attribution::of_access(self.find_site(accessor, users_call, holder.data, is_library), holder)
+        })
+    }
+
+    /// Gives the answer of [`attribution`](Self::attribution), if that has been asked for lately.
+    #[inline(always)]
+    pub fn recent_attribution(
+        &self,
+        accessor: Accessor,
+        users_call: Option<LocationId>,
+        holder: Holder,
+    ) -> Option<Attribution> {
         let wanted = RecentSite::new(accessor, users_call, holder.data);
-        let recent = self.recent_sites[wanted.slot()];
+        let recent = &self.recent_sites[wanted.slot()];
         let is_recent =
             recent.accessor == wanted.accessor && recent.users_call == wanted.users_call && recent.data == wanted.data;
-        let site = if is_recent { recent.site } else { self.find_site(accessor, users_call, holder.data, is_library) };
-        Attribution::of_access(site, holder)
+        is_recent.then(|| Attribution::of_access(recent.site, holder))
     }
 
     #[cold]

@@ -35,8 +35,6 @@ impl Executor<'_> {
 
     /// Serves an access whose page and data have been met lately, which needs no search. Returns `None` if the case is
     /// unusual, and the access then has yet to be made. `FOLLOWS` must be set if the executor follows misses.
-    ///
-    /// The next steps wait for the filter, so that is changed first. The host does the rest while it goes on with them.
     #[inline(always)]
     pub fn serve_usual_access<const FOLLOWS: bool>(
         &mut self,
@@ -50,22 +48,29 @@ impl Executor<'_> {
             return None;
         }
         let page = if FOLLOWS && stages.simulator.translates() { stages.simulator.recent_page(address)? } else { 0 };
-        let OwnedLine { owners, holder } = stages.sites.as_ref()?.map.recent_line_at(address)?;
+        let sites = stages.sites.as_mut()?;
+        let OwnedLine { owners, holder } = sites.map.recent_line_at(address)?;
+        // Only the study of causes needs to know where an array starts.
+        let (owner, needs_array) = (owners.at(address), FOLLOWS && self.witness.is_some());
+        let holder = match holder {
+            _ if owner != DataId::SEVERAL && !needs_array => Holder::outside_arrays(owner),
+            Some(holder) => holder,
+            None => sites.map.recent_holder(address)?,
+        };
+        let users_call = stages.calls.tree.users_call(stages.calls.context());
+        let attribution = sites.recent_attribution(accessor, users_call, holder)?;
+        // If the case turns out to be unusual, this is done again.
+        stages.attribute(position, attribution);
         let request = Request { address, last_offset: accessor.last_offset, origin: position as u16, operation };
         let UsuallyServed { frame, is_writable, lookup } =
             stages.simulator.serve_if_usual(FirstLevel::Data, request, &filter.times)?;
+        stages.add_attributed(self.batch, accessor, address);
         if page != 0 {
             filter.times.use_frame(page);
         }
         filter.release(FirstLevel::Data, frame);
         filter.times.use_frame(frame);
         filter.add_data(own_address, frame, page, is_writable, owners);
-
-        // Only the study of causes needs to know where an array starts.
-        let (owner, needs_array) = (owners.at(address), FOLLOWS && self.witness.is_some());
-        let holder = holder.or((owner != DataId::SEVERAL && !needs_array).then(|| Holder::outside_arrays(owner)));
-        let attribution = stages.attribution(accessor, address, holder, self.symbols);
-        stages.add_served(self.batch, accessor, address, attribution);
         if FOLLOWS {
             if let Some(stride) = stages.simulator.train_prefetcher(FirstLevel::Data, address, frame, lookup) {
                 self.prefetch(filter, FirstLevel::Data, address, stride);

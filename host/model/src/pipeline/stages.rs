@@ -554,6 +554,12 @@ impl Stages {
     #[inline(always)]
     pub fn add_served(&mut self, batch: &mut Batch, accessor: Accessor, address: u64, attribution: Attribution) {
         self.attribute(batch.length(), attribution);
+        self.add_attributed(batch, accessor, address);
+    }
+
+    /// Does the same for one that has been [attributed](Self::attribute).
+    #[inline(always)]
+    pub fn add_attributed(&mut self, batch: &mut Batch, accessor: Accessor, address: u64) {
         self.has_new_counts = true;
         batch.push_part(accessor, address);
     }
