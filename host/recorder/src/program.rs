@@ -100,16 +100,6 @@ pub struct Watch {
     pub linkage: Linkage,
 }
 
-impl Watch {
-    pub(crate) fn matches<'s>(&self, symbol: &'s [u8]) -> bool {
-        let mut parts = self.name.as_bytes().split(|&letter| letter == b'*');
-        let Some(rest) = parts.next().and_then(|start| symbol.strip_prefix(start)) else { return false };
-        let Some(end) = parts.next_back() else { return rest.is_empty() };
-        let after = |rest: &'s [u8], part: &[u8]| Some(&rest[memchr::memmem::find(rest, part)? + part.len()..]);
-        parts.try_fold(rest, after).is_some_and(|rest| rest.ends_with(end))
-    }
-}
-
 /// Whether a watched function was compiled together with its callers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Linkage {

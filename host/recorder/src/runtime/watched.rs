@@ -3,19 +3,49 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use memchr::memmem::Finder;
+
 use super::argument_flow::{ArgumentFlow, FlowFinder};
 use crate::decode::{Gpr, WatchPoint};
 use crate::executable::ElfFile;
 use crate::program::{Linkage, Size, Watch};
 
+/// A name, divided at each `*`. A large program has a few hundred thousand symbols to compare it with.
+enum Pattern {
+    Exact(Vec<u8>),
+    Parts { start: Vec<u8>, middle: Vec<Finder<'static>>, end: Vec<u8> },
+}
+
+impl Pattern {
+    fn new(name: &str) -> Self {
+        let mut parts = name.split('*');
+        let (Some(start), Some(end)) = (parts.next(), parts.next_back()) else { return Self::Exact(name.into()) };
+        let middle = parts.map(|part| Finder::new(part).into_owned()).collect();
+        Self::Parts { start: start.into(), middle, end: end.into() }
+    }
+
+    fn matches<'s>(&self, symbol: &'s [u8]) -> bool {
+        match self {
+            Self::Exact(name) => name == symbol,
+            Self::Parts { start, middle, end } => {
+                let after = |rest: &'s [u8], part: &Finder| Some(&rest[part.find(rest)? + part.needle().len()..]);
+                let between = symbol.strip_prefix(&start[..]).and_then(|rest| rest.strip_suffix(&end[..]));
+                between.and_then(|between| middle.iter().try_fold(between, after)).is_some()
+            }
+        }
+    }
+}
+
 pub(super) struct WatchedFunctions {
     list: Vec<Watch>,
+    /// An entry for each of the list's.
+    patterns: Vec<Pattern>,
     points: BTreeMap<u64, WatchPoint>,
 }
 
 impl WatchedFunctions {
     pub fn new(list: Vec<Watch>) -> Self {
-        Self { list, points: BTreeMap::new() }
+        Self { patterns: list.iter().map(|watch| Pattern::new(&watch.name)).collect(), list, points: BTreeMap::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -36,16 +66,14 @@ impl WatchedFunctions {
         }
     }
 
-    fn position_of(&self, symbol: &[u8]) -> Option<usize> {
-        // Most names differ from the symbol in their first letter, which is quick to see.
-        let may_match = |name: &[u8]| name.first() == symbol.first() || name.starts_with(b"*");
-        self.list.iter().position(|watch| may_match(watch.name.as_bytes()) && watch.matches(symbol))
-    }
-
     /// Takes the code that has been mapped at `addresses`, from this offset of a file on.
     pub fn find(&mut self, file: &ElfFile, addresses: Range<u64>, offset: u64) {
-        let mut named: Vec<(usize, u64)> =
-            file.functions().filter_map(|it| Some((self.position_of(it.name)?, it.addresses.start))).collect();
+        let mut named: Vec<(usize, u64)> = file
+            .functions()
+            .filter_map(|it| {
+                Some((self.patterns.iter().position(|pattern| pattern.matches(it.name))?, it.addresses.start))
+            })
+            .collect();
         // Of several claims to one function, that of the first in the list counts.
         named.sort_unstable();
         let (mut finder, mut points) = (FlowFinder::new(file), Vec::new());
@@ -95,4 +123,17 @@ fn helpers_of(point: WatchPoint, size: Size, flow: &ArgumentFlow) -> Vec<(u64, W
         Some((call.callee, WatchPoint { arguments, ..point }))
     });
     helpers.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_any_letters() {
+        let matches = |name, symbols: [&str; 3]| symbols.map(|symbol| Pattern::new(name).matches(symbol.as_bytes()));
+        assert_eq!(matches("free", ["free", "free_sized", "cfree"]), [true, false, false]);
+        assert_eq!(matches("*alloc", ["alloc", "malloc", "alloca"]), [true, true, false]);
+        assert_eq!(matches("a*b*a", ["aba", "axbxa", "axa"]), [true, true, false]);
+    }
 }
