@@ -86,7 +86,7 @@ impl Emitter {
         self.leave(block);
         self.hot.lea(NEXT, Memory::at(NEXT, 8 * words as i32));
         self.hot.jump(self.dispatch);
-        self.publish().then(|| Entry(entry))
+        self.publish().then_some(Entry(entry))
     }
 
     fn enter(&mut self, block: &DefinedBlock) {
