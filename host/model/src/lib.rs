@@ -1,5 +1,9 @@
 #![doc = include_str!("../README.md")]
 #![deny(unsafe_code)]
+#![cfg_attr(
+    not(all(target_arch = "x86_64", target_os = "linux")),
+    allow(dead_code, unused_imports, reason = "only the compiler of hot blocks needs some of this")
+)]
 
 // Each module imports only those that come before it in this list:
 //

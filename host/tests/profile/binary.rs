@@ -275,7 +275,9 @@ fn an_inlined_rust_allocator_is_seen_through_the_function_that_does_its_work() {
         let profile = folder.profile("./pool --quick");
         assert_eq!(heap_sizes(&profile), [5000, 65_536], "{flags}");
         assert_eq!(has_data(&profile, "grown"), flags == "-g");
-        assert!(!profile["warnings"].to_string().contains("inlined"), "{flags}");
+        for profile in [profile, folder.profile("./pool --quick --sample")] {
+            assert!(!profile["warnings"].to_string().contains("inlined"), "{flags}");
+        }
     }
 }
 

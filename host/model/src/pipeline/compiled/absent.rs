@@ -9,7 +9,7 @@ use crate::stream::{BlockId, Recorded, RecordedRun};
 pub(super) struct Entry;
 
 #[derive(Default)]
-pub(super) struct Compiled;
+pub(super) struct Compiled {}
 
 impl Compiled {
     pub fn use_numbering(&mut self, _: u64) {}

@@ -41,4 +41,9 @@ impl InlinedAllocator {
     pub fn hides_blocks(&self) -> bool {
         self.has_mapped_memory || !self.writers.is_subset(&self.callers)
     }
+
+    /// A sample leaves out most calls, so it shows that only if no writer has been seen to make one.
+    pub fn hides_blocks_of_sample(&self) -> bool {
+        !self.writers.is_empty() && self.writers.is_disjoint(&self.callers)
+    }
 }

@@ -130,7 +130,8 @@ impl Writer {
     }
 
     pub fn has_hidden_blocks(&self) -> bool {
-        self.code.inlined_allocator.hides_blocks()
+        let allocator = &self.code.inlined_allocator;
+        if self.sampler.is_some() { allocator.hides_blocks_of_sample() } else { allocator.hides_blocks() }
     }
 
     /// Also returns the share of the run that was counted, if it was sampled.
