@@ -1,6 +1,6 @@
 //! Writes the routines that follow calls and returns.
 //!
-//! Each does the usual case itself, in a third of the instructions that the compiler needs, and leaves any other to the
+//! Each does the usual case itself, in about half the instructions that Rust code would take, and leaves any other to the
 //! [`Session`]. None of them can change whether counting is on.
 
 use std::mem::offset_of;
