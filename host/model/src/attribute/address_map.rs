@@ -159,7 +159,7 @@ pub(crate) struct AddressMap {
     small_blocks: PageTable<Granules>,
     /// These two keep answers that the large blocks and the symbols have given.
     known_pages: PageTable<KnownPage>,
-    recent_owners: Box<[RecentOwner; RECENT_OWNERS]>,
+    recent_owners: Vec<RecentOwner>,
 }
 
 impl AddressMap {
@@ -169,7 +169,7 @@ impl AddressMap {
             large_blocks: BTreeMap::new(),
             small_blocks: PageTable::new(),
             known_pages: PageTable::new(),
-            recent_owners: Box::new(std::array::from_fn(|_| nobody.clone())),
+            recent_owners: vec![nobody; RECENT_OWNERS],
         }
     }
 
@@ -288,7 +288,7 @@ impl AddressMap {
     /// Gives the answer of [`holder`](Self::holder) outside the small blocks, if that takes no search.
     #[inline(always)]
     pub fn recent_holder(&self, address: u64) -> Option<Holder> {
-        let recent = &self.recent_owners[(address / OWNER_SPAN) as usize % RECENT_OWNERS];
+        let recent = self.recent_owners.get((address / OWNER_SPAN) as usize % RECENT_OWNERS)?;
         recent.addresses.contains(&address).then_some(recent.holder)
     }
 

@@ -94,7 +94,7 @@ impl<'a> FlowFinder<'a> {
         Self { file, information: InstructionInfoFactory::new(), ends, known, depth: 0 }
     }
 
-    /// Returns `None` if no function starts at the address, or if it is too long to follow.
+    /// Returns `None` if no function starts at the address, or if the calls on the way to it are too deep.
     pub fn flow(&mut self, function: u64) -> Option<ArgumentFlow> {
         if self.depth < MAX_DEPTH && !self.known.contains_key(&function) {
             // A recursion finds this entry, and so isn't followed.
@@ -121,7 +121,10 @@ impl<'a> FlowFinder<'a> {
             if !body.contains(&state.address) || !seen.insert(state) {
                 continue;
             }
-            let code = self.file.bytes_at(state.address).filter(|_| seen.len() <= MAX_STEPS)?;
+            if seen.len() > MAX_STEPS {
+                return Some(ArgumentFlow { maybe_used: GprSet::ALL, ..flow });
+            }
+            let code = self.file.bytes_at(state.address)?;
             let instruction = Decoder::with_ip(64, code, state.address, DecoderOptions::NONE).decode();
             let target = instruction.near_branch_target();
             let callee = if target != 0 { Some(target) } else { self.function_in(&instruction, 0, &state) };

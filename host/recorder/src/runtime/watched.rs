@@ -98,7 +98,7 @@ impl WatchedFunctions {
 }
 
 /// Finds the size where earlier arguments were dropped, which makes it the last that is used. Returns `None` if that can't
-/// be told. The function then passes its arguments on to another, which may be watched itself.
+/// be told. The function then usually passes its arguments on to another, which may be watched itself.
 fn as_compiled(mut point: WatchPoint, size: Size, flow: &ArgumentFlow) -> Option<WatchPoint> {
     if let Size::Argument(declared @ 1..) = size {
         let mut registers = point.arguments.get(..=declared.into())?.iter().copied();
