@@ -108,8 +108,9 @@ pub enum Linkage {
     /// The compiler may have inlined it, or dropped the arguments that it doesn't use. Its size must be its first or its
     /// last argument, and is supplied in its declared place.
     ///
-    /// The functions that do its work are watched under its number too, since its inlined copies call them. These are the
-    /// ones that get its first argument and its size and give its result or, for [`Size::None`], the last to get its first argument.
+    /// Its inlined copies still call the functions that do its work, so those are watched under its number too. Such a
+    /// function gets its first argument and its size, and gives its result. With [`Size::None`], it is the last function
+    /// to get the first argument.
     Internal,
 }
 

@@ -322,20 +322,13 @@ impl ContextTree {
     /// The context of a function that is reached from another context.
     #[inline(always)]
     pub fn callee(&mut self, caller: ContextId, departure: Departure, function: LocationId) -> ContextId {
-        self.recent_callee(caller, departure, function).unwrap_or_else(|| {
-            let callee = self.find_callee(caller, departure, function);
-            self.recent[RecentCall::slot(caller, departure, function)] =
-                RecentCall { caller, departure, function, callee };
-            callee
-        })
-    }
-
-    /// The same, if that call has been made lately.
-    #[inline(always)]
-    fn recent_callee(&self, caller: ContextId, departure: Departure, function: LocationId) -> Option<ContextId> {
-        let recent = &self.recent[RecentCall::slot(caller, departure, function)];
-        (recent.caller == caller && recent.departure == departure && recent.function == function)
-            .then_some(recent.callee)
+        let slot = RecentCall::slot(caller, departure, function);
+        let recent = &self.recent[slot];
+        if recent.caller != caller || recent.departure != departure || recent.function != function {
+            self.recent[slot] =
+                RecentCall { caller, departure, function, callee: self.find_callee(caller, departure, function) };
+        }
+        self.recent[slot].callee
     }
 
     #[inline(never)]

@@ -84,14 +84,16 @@ pub(super) struct FlowFinder<'a> {
     information: InstructionInfoFactory,
     /// Where each function ends, by its start.
     ends: OnceCell<FxHashMap<u64, u64>>,
+    /// What each pointer holds, by its address. Finding that takes a search of all the file's relocations.
+    pointers: FxHashMap<u64, Option<u64>>,
     known: FxHashMap<u64, Option<ArgumentFlow>>,
     depth: u32,
 }
 
 impl<'a> FlowFinder<'a> {
     pub fn new(file: &'a ElfFile) -> Self {
-        let (ends, known) = Default::default();
-        Self { file, information: InstructionInfoFactory::new(), ends, known, depth: 0 }
+        let (ends, pointers, known) = Default::default();
+        Self { file, information: InstructionInfoFactory::new(), ends, pointers, known, depth: 0 }
     }
 
     /// Returns `None` if no function starts at the address, or if the calls on the way to it are too deep.
@@ -126,10 +128,12 @@ impl<'a> FlowFinder<'a> {
             }
             let code = self.file.bytes_at(state.address)?;
             let instruction = Decoder::with_ip(64, code, state.address, DecoderOptions::NONE).decode();
-            let target = instruction.near_branch_target();
-            let callee = if target != 0 { Some(target) } else { self.function_in(&instruction, 0, &state) };
+            let (control, target) = (instruction.flow_control(), instruction.near_branch_target());
+            let callee = match control {
+                FlowControl::IndirectCall | FlowControl::IndirectBranch => self.function_in(&instruction, 0, &state),
+                _ => Some(target),
+            };
             self.pass(&instruction, &mut state, &mut flow);
-            let control = instruction.flow_control();
             if control == FlowControl::ConditionalBranch {
                 states.push(state);
             }
@@ -151,10 +155,11 @@ impl<'a> FlowFinder<'a> {
     }
 
     /// The function whose address an operand holds, such as an entry of the global offset table.
-    fn function_in(&self, instruction: &Instruction, operand: u32, state: &State) -> Option<u64> {
+    fn function_in(&mut self, instruction: &Instruction, operand: u32, state: &State) -> Option<u64> {
         match instruction.op_kind(operand) {
             OpKind::Memory if instruction.is_ip_rel_memory_operand() => {
-                self.file.pointer_at(instruction.ip_rel_memory_address())
+                let address = instruction.ip_rel_memory_address();
+                *self.pointers.entry(address).or_insert_with(|| self.file.pointer_at(address))
             }
             OpKind::Register => match state.get(gpr_of(instruction.op_register(operand))?)? {
                 Value::Function(address) => Some(address),

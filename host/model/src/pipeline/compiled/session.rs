@@ -26,10 +26,11 @@ pub(super) struct Session<'a, 'e> {
     pub returned: *const u64,
     /// The first block's counter that is now in use, which depends on whether counting is on.
     pub counter: *mut u64,
-    /// The current thread's frames end at the first of these, and their length is out of date. A call must find a frame, so
-    /// the second is null if there is none. A return must find two.
+    /// Where the current thread's next frame goes. The length of its vector of frames is out of date meanwhile.
     pub next_frame: *mut Frame,
+    /// The end of that vector's room. It is null if the thread has no frame, since a call looks at the last one.
     pub end_of_frames: *mut Frame,
+    /// A return looks at the last two frames, so `next_frame` must be at least this.
     pub third_frame: *mut Frame,
     /// While counting is off, the stride is zero, and all work goes to `uncounted`.
     pub first_context: *mut ContextWork,
@@ -85,7 +86,7 @@ pub(super) fn run(
         third_frame: null_mut(),
         first_context: null_mut(),
         context_stride: 0,
-        recent_calls: null(),
+        recent_calls: executor.stages.calls.tree.recent_calls(),
         stages: null_mut(),
         next: words.wrapping_add(recorded.next),
         now: filter.times.now,
@@ -172,7 +173,7 @@ impl Session<'_, '_> {
             Counting::On => (stages.calls.tree.first_work(), ContextTree::STRIDE),
             Counting::Off => (&raw mut self.uncounted, 0),
         };
-        (self.recent_calls, self.stages) = (stages.calls.tree.recent_calls(), &raw mut **stages);
+        self.stages = &raw mut **stages;
     }
 
     #[inline(always)]

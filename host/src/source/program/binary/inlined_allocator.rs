@@ -1,7 +1,7 @@
 //! Notices when all of Rust's global allocator has been inlined, so that no call shows its blocks.
 //!
-//! The standard library's functions that allocate write no static variable themselves. Where their code does, that is the
-//! allocator's. If the function that holds this code never calls a watched one from it, its blocks go unseen.
+//! *Allocating code* is the part of the standard library that asks for a block. It writes no static variable itself, so such a
+//! write comes from an inlined copy of the allocator. If that copy never calls a watched function, its blocks go unseen.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tilewright_model::stream::LocationId;
@@ -28,9 +28,7 @@ impl InlinedAllocator {
 
     /// Notes that a watched function has been asked for a block by this call.
     pub fn note_allocation(&mut self, call: LocationId) {
-        if !self.unproven_calls.is_empty() {
-            self.callers.extend(self.unproven_calls.remove(&call));
-        }
+        self.callers.extend(self.unproven_calls.remove(&call));
     }
 
     /// Notes that an inlined copy has mapped memory by itself.
@@ -42,7 +40,7 @@ impl InlinedAllocator {
         self.has_mapped_memory || !self.writers.is_subset(&self.callers)
     }
 
-    /// A sample leaves out most calls, so it shows that only if no writer has been seen to make one.
+    /// A sample leaves out most calls. So blocks count as hidden only if no writer at all has called a watched function.
     pub fn hides_blocks_of_sample(&self) -> bool {
         !self.writers.is_empty() && self.writers.is_disjoint(&self.callers)
     }
