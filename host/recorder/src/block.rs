@@ -78,6 +78,8 @@ pub struct Access {
     pub bytes: u32,
     /// Where it goes.
     pub address: Address,
+    /// Whether it goes through `fs`, as an access to a thread-local variable does.
+    pub is_thread_local: bool,
 }
 
 /// What an access does.
@@ -153,4 +155,15 @@ pub enum Exit {
 pub struct WatchedCall {
     /// An index into [`Options::watch`](crate::Options::watch).
     pub function: usize,
+    /// Where the call leaves its result.
+    pub result_place: ResultPlace,
+}
+
+/// Where a watched function leaves its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ResultPlace {
+    /// It is in `rax`, which the [`Exit::Return`] supplies.
+    Register,
+    /// It is stored through the first argument, and an [`Event::Stored`](crate::Event::Stored) follows the return.
+    Memory,
 }

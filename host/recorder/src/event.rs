@@ -68,10 +68,10 @@ pub enum Event {
     },
     /// A signal's handler has returned through `sigreturn`.
     SignalReturn,
-    /// A watched function of [`Size::Stored`](crate::Size::Stored) has just returned 0. If such functions call each
-    /// other, this comes only for the outermost.
+    /// A call with [`ResultPlace::Memory`](crate::ResultPlace::Memory) has just returned. If such calls are nested, this comes
+    /// only for the outermost.
     Stored {
-        /// The word that its first argument points at.
+        /// The address of its block, or 0 if it has failed.
         block: u64,
         /// The size that it was asked for.
         bytes: u64,

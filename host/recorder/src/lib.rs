@@ -15,7 +15,9 @@ mod runtime;
 mod system;
 mod translate;
 
-pub use block::{Access, AccessKind, Address, Block, BlockNumber, Dataflow, Exit, Instruction, Operation, WatchedCall};
+pub use block::{
+    Access, AccessKind, Address, Block, BlockNumber, Dataflow, Exit, Instruction, Operation, ResultPlace, WatchedCall,
+};
 pub use collect::{Recording, Runs, Visitor};
 pub use error::{Error, Obstacle};
 pub use event::{Event, Frame, Gap, MappedFile, Mapping, ProcessId, Purpose, ThreadId};

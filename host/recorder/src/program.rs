@@ -109,8 +109,8 @@ pub enum Linkage {
     /// last argument, and is supplied in its declared place.
     ///
     /// Its inlined copies still call the functions that do its work, so those are watched under its number too. Such a
-    /// function gets its first argument and its size, and gives its result. With [`Size::None`], it is the last function
-    /// to get the first argument.
+    /// function gets its first argument and its size, and gives its result, in either
+    /// [`ResultPlace`](crate::ResultPlace). With [`Size::None`], it is the last function to get the first argument.
     Internal,
 }
 
@@ -125,7 +125,7 @@ pub enum Size {
     /// The product of these arguments says how much, as for `calloc`.
     Product(u8, u8),
     /// This argument says how much, and the function stores the block's address through its first argument, as
-    /// `posix_memalign` does. A call that returns 0 is followed by an [`Event::Stored`](crate::Event::Stored).
+    /// `posix_memalign` does. It returns 0 if it succeeds. Each call is followed by an [`Event::Stored`](crate::Event::Stored).
     Stored(u8),
 }
 

@@ -284,10 +284,98 @@ fn an_inlined_rust_allocator_is_seen_through_the_function_that_does_its_work() {
 #[test]
 fn a_rust_allocator_that_is_inlined_whole_gets_a_warning() {
     let folder = Folder::with(&[("pool.rs", &program_with_pool("#[inline(always)]"))]);
-    folder.shell("rustc -O -g --edition 2021 pool.rs");
-    let profile = folder.profile("./pool --quick");
-    assert!(profile["warnings"].to_string().contains("allocator was inlined"));
-    assert!(accesses(&profile, "ARENA") >= 5000 / 64);
+    for flags in ["-g", "-Clto -Ccodegen-units=1"] {
+        folder.shell(&format!("rustc -O --edition 2021 {flags} pool.rs"));
+        let profile = folder.profile("./pool --quick");
+        assert!(profile["warnings"].to_string().contains("allocator was inlined"), "{flags}");
+        assert!(accesses(&profile, "ARENA") >= 5000 / 64);
+    }
+}
+
+#[test]
+fn an_inlined_allocator_with_only_a_thread_local_cursor_gets_a_warning() {
+    let program = "use std::alloc::{GlobalAlloc, Layout};
+static mut ARENA: [u8; 1 << 20] = [0; 1 << 20];
+thread_local!(static USED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+struct Bump;
+unsafe impl GlobalAlloc for Bump {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        (&raw mut ARENA).cast::<u8>().add(USED.replace(USED.get() + layout.size().next_multiple_of(64)))
+    }
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+}
+#[global_allocator]
+static BUMP: Bump = Bump;
+fn main() {
+    std::hint::black_box(Box::new([1_u8; 5000]));
+}";
+    let folder = Folder::with(&[("bump.rs", program)]);
+    folder.shell("rustc -O -g --edition 2021 bump.rs");
+    assert!(folder.profile("./bump --quick")["warnings"].to_string().contains("allocator was inlined"));
+}
+
+#[test]
+fn an_allocator_that_is_called_gets_no_warning_however_the_program_is_built() {
+    let program = "fn main() {
+        let mut numbers: Vec<u16> = (0..).take_while(|&number| number < std::hint::black_box(100)).collect();
+        (0..5000).for_each(|number| numbers.push(number));
+        std::hint::black_box(numbers);
+    }";
+    let folder = Folder::with(&[("grow.rs", program)]);
+    for flags in ["", "-g", "-O", "-O -Clto"] {
+        folder.shell(&format!("rustc {flags} grow.rs"));
+        let profile = folder.profile("./grow --quick");
+        assert!(!heap_sizes(&profile).is_empty() && !profile["warnings"].to_string().contains("inlined"), "{flags}");
+    }
+}
+
+/// The helper's result has three words, so it comes through memory. A refusal leaves a valid address where the block's would be.
+const POOL_WITH_LONG_RESULT: &str = "use std::alloc::{GlobalAlloc, Layout};
+use std::hint::black_box;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+static mut ARENA: [u8; 1 << 20] = [0; 1 << 20];
+static USED: AtomicUsize = AtomicUsize::new(0);
+static SPENT: AtomicUsize = AtomicUsize::new(0);
+#[inline(never)]
+fn cut(bytes: usize) -> Result<(*mut u8, Extra), *mut u8> {
+    let arena = (&raw mut ARENA).cast::<u8>();
+    if bytes == 77_777 {
+        return black_box(Err(arena));
+    }
+    black_box(Ok((arena.wrapping_add(USED.fetch_add(bytes.next_multiple_of(64), Relaxed)), extra(bytes))))
+}
+struct Pool;
+unsafe impl GlobalAlloc for Pool {
+    #[inline(always)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        cut(layout.size()).map_or(std::ptr::null_mut(), |(block, _)| { SPENT.fetch_add(1, Relaxed); block })
+    }
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+}
+#[global_allocator]
+static POOL: Pool = Pool;
+fn main() {
+    let mut grown = vec![1_u8; black_box(5000)];
+    assert!(black_box(Vec::<u8>::new().try_reserve_exact(black_box(77_777))).is_err());
+    grown.reserve_exact(black_box(60_536));
+    grown.resize(65_536, 1);
+    black_box((grown, &SPENT));
+}";
+
+#[test]
+fn a_block_that_comes_through_memory_is_named_unless_the_allocator_has_refused_it() {
+    // The first result has a tag of its own. The second has it in a value that a `Layout` can't have.
+    let layouts = [
+        "type Extra = usize; fn extra(bytes: usize) -> Extra { bytes }",
+        "type Extra = Layout; fn extra(bytes: usize) -> Extra { Layout::from_size_align(bytes, 1).unwrap() }",
+    ];
+    for (layout, flags) in layouts.into_iter().flat_map(|it| [(it, "-g"), (it, "-Cforce-frame-pointers")]) {
+        let folder = Folder::with(&[("pool.rs", &format!("{POOL_WITH_LONG_RESULT}\n{layout}"))]);
+        folder.shell(&format!("rustc -O --edition 2021 {flags} pool.rs"));
+        let profile = folder.profile("./pool --quick");
+        assert_eq!(heap_sizes(&profile), [5000, 65_536], "{layout} {flags}");
+        assert!(!profile["warnings"].to_string().contains("inlined"), "{layout} {flags}");
+    }
 }
 
 #[test]

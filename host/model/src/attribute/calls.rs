@@ -145,8 +145,8 @@ impl CallStacks {
         self.tree.callers_of_callee(self.current.context, self.current.departure)
     }
 
-    pub fn users_calls(&self) -> impl Iterator<Item = LocationId> {
-        self.tree.users_calls(self.current.context, self.current.departure)
+    pub fn chain(&self) -> impl Iterator<Item = LocationId> {
+        self.tree.chain(self.current.context, self.current.departure)
     }
 
     /// Whether the current thread runs code that is in focus, or that was called from such code.

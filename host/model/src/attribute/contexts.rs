@@ -300,10 +300,10 @@ impl ContextTree {
         Callers { last, users: last.filter(|&from| !self.is_library(from)).or(self.users_call(caller)) }
     }
 
-    /// The calls of the user's own code on the way to a function that is reached from a context, innermost first.
-    pub fn users_calls(&self, caller: ContextId, departure: Departure) -> impl Iterator<Item = LocationId> {
+    /// The calls on the way to a function that is reached from a context, innermost first.
+    pub fn chain(&self, caller: ContextId, departure: Departure) -> impl Iterator<Item = LocationId> {
         let departures = [departure].into_iter().chain(self.ancestors(caller).map(|context| self.departure(context)));
-        departures.filter_map(Departure::location).filter(|&from| !self.is_library(from))
+        departures.filter_map(Departure::location)
     }
 
     /// Whether any call of its chain was made by code that is in focus.

@@ -118,9 +118,14 @@ impl Pipeline {
         self.stages.calls.callers_of_next()
     }
 
-    /// The calls in the user's own code that lead to the function of [`callers_of_next`](Self::callers_of_next), innermost first.
+    /// The calls that lead to the function of [`callers_of_next`](Self::callers_of_next), innermost first.
+    pub fn calls(&self) -> impl Iterator<Item = LocationId> {
+        self.stages.calls.chain()
+    }
+
+    /// Those of them that are in the user's own code.
     pub fn users_calls(&self) -> impl Iterator<Item = LocationId> {
-        self.stages.calls.users_calls()
+        self.calls().filter(|&from| !self.stages.calls.tree.is_library(from))
     }
 
     /// The instructions that have run so far, whether or not they were counted.

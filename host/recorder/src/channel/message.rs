@@ -1,5 +1,6 @@
 //! The layout of records. A record is either one execution of a block, or a message from the recorder's runtime.
 
+use crate::block::{ResultPlace, WatchedCall};
 use crate::decode::{Gpr, Route, Source, WatchPoint};
 use crate::error::Obstacle;
 use crate::event::{Frame, Purpose};
@@ -275,13 +276,18 @@ impl<'a> Message<'a> {
 }
 
 /// The result is never 0.
-fn encode_watch_point(WatchPoint { function, arguments }: WatchPoint) -> u64 {
-    (function as u64 + 1) << 32 | u64::from(u32::from_le_bytes(arguments.map(|register| register.0)))
+fn encode_watch_point(WatchPoint { call: WatchedCall { function, result_place }, arguments }: WatchPoint) -> u64 {
+    let is_stored = u64::from(result_place == ResultPlace::Memory);
+    (function as u64 + 1) << 33 | is_stored << 32 | u64::from(u32::from_le_bytes(arguments.map(|register| register.0)))
 }
 
 fn decode_watch_point(word: u64) -> Option<WatchPoint> {
     let arguments = (word as u32).to_le_bytes().map(|number| Gpr(number % 16));
-    Some(WatchPoint { function: ((word >> 32) as usize).checked_sub(1)?, arguments })
+    let result_place = if word >> 32 & 1 == 1 { ResultPlace::Memory } else { ResultPlace::Register };
+    Some(WatchPoint {
+        call: WatchedCall { function: ((word >> 33) as usize).checked_sub(1)?, result_place },
+        arguments,
+    })
 }
 
 pub(crate) enum Record<'a> {

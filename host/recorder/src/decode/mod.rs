@@ -82,16 +82,9 @@ pub(crate) struct Source<'a> {
 /// The start of a watched function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WatchPoint {
-    /// An index into [`Options::watch`](crate::Options::watch).
-    pub function: usize,
+    pub call: WatchedCall,
     /// The registers that hold its first four arguments.
     pub arguments: [Gpr; 4],
-}
-
-impl WatchPoint {
-    pub fn as_declared(function: usize) -> Self {
-        Self { function, arguments: std::array::from_fn(|number| Gpr::ARGUMENTS[number]) }
-    }
 }
 
 /// What a block does at a direct jump.
@@ -243,7 +236,7 @@ impl Plan {
                 accesses: Vec::with_capacity(USUAL_LENGTH),
                 values: 0,
                 exit: Exit::FallThrough,
-                watched: watched.map(|point| WatchedCall { function: point.function }),
+                watched: watched.map(|point| point.call),
             },
             watched,
             steps: Vec::with_capacity(USUAL_LENGTH),
@@ -311,7 +304,8 @@ impl Plan {
             }
         }
         let mut add_access = |operand: &Operand, bytes, address| {
-            self.block.accesses.push(Access { instruction: position, kind: operand.kind, bytes, address });
+            let (kind, is_thread_local) = (operand.kind, operand.form.thread_local);
+            self.block.accesses.push(Access { instruction: position, kind, bytes, address, is_thread_local });
         };
         self.block.values = recorder.next_word;
         self.block.exit = Exit::FallThrough;

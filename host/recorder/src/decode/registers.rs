@@ -13,6 +13,8 @@ pub(crate) struct GprSet(u16);
 
 impl GprSet {
     pub const ALL: Self = Self(u16::MAX);
+    /// By the System V convention, these are `rax`, `rcx`, `rdx`, `rsi`, `rdi`, and `r8` to `r11`.
+    pub const CLOBBERED_BY_CALLS: Self = Self(0b1111_1100_0111);
 
     pub fn of(registers: impl Iterator<Item = Register>) -> Self {
         Self(registers.filter_map(gpr_of).fold(0, |set, register| set | 1 << register.0))

@@ -1,13 +1,15 @@
 //! Follows a function's arguments through its machine code: which it uses, and which other functions it hands them to.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use iced_x86::{
     Code, ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess,
-    OpKind,
+    OpKind, Register,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::stored_result::{ByteSet, Caller, StoredResult};
 use crate::decode::{Gpr, GprSet, gpr_of};
 use crate::executable::ElfFile;
 
@@ -15,8 +17,6 @@ use crate::executable::ElfFile;
 const MAX_STEPS: usize = 20_000;
 /// Calls are followed this deep.
 const MAX_DEPTH: u32 = 4;
-/// A called function keeps these, by the System V convention.
-const PRESERVED: [Gpr; 6] = [Gpr::RBX, Gpr::RBP, Gpr::R12, Gpr::R13, Gpr::R14, Gpr::R15];
 
 /// These take a block and a size and return a block, as `realloc` does, so they are never followed.
 const COPYING: [&[u8]; 3] = [b"memcpy", b"memmove", b"memset"];
@@ -44,8 +44,12 @@ pub(super) struct ArgumentFlow {
     pub maybe_used: GprSet,
     /// The calls whose result it returns on some path.
     pub returned_calls: FxHashSet<Call>,
+    /// The calls that store their result, and the ways in which it returns a word of that.
+    pub storing_calls: FxHashMap<Call, Vec<StoredResult>>,
     /// The calls that are the last to get its first argument on some path.
     pub last_calls: FxHashSet<Call>,
+    /// What it may write of the memory that its first argument points at.
+    written: ByteSet,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -54,6 +58,15 @@ enum Value {
     ResultOf(Call),
     /// The address of a function.
     Function(u64),
+    Local(Local),
+}
+
+/// The address of a local variable.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Local {
+    /// The stack pointer or the frame pointer.
+    base: Gpr,
+    displacement: u64,
 }
 
 /// What is known before an instruction, on one path to it.
@@ -71,6 +84,27 @@ impl State {
 
     fn set(&mut self, register: Gpr, value: Option<Value>) {
         self.registers[usize::from(register.0)] = value;
+    }
+
+    fn local_in(&self, register: Gpr) -> Option<Local> {
+        if let Some(Value::Local(local)) = self.get(register) { Some(local) } else { None }
+    }
+
+    /// Notes that a register which local variables may be addressed by has changed.
+    fn forget_locals(&mut self, base: Gpr) {
+        for value in &mut self.registers {
+            value.take_if(|value| matches!(value, Value::Local(local) if local.base == base));
+        }
+    }
+
+    /// For each register that a call keeps, how far from a local variable it points.
+    fn distances_from(&self, Local { base, displacement }: Local) -> [Option<u64>; 16] {
+        std::array::from_fn(|number| {
+            let register = Some(Gpr(number as u8)).filter(|&it| !GprSet::CLOBBERED_BY_CALLS.contains(it))?;
+            let own =
+                if register == base { 0 } else { self.local_in(register).filter(|it| it.base == base)?.displacement };
+            Some(own.wrapping_sub(displacement))
+        })
     }
 
     fn argument_in(&self, register: Gpr) -> Option<Gpr> {
@@ -139,7 +173,13 @@ impl<'a> FlowFinder<'a> {
             }
             match control {
                 FlowControl::Next => states.push(state),
-                FlowControl::Call | FlowControl::IndirectCall => states.push(self.call(callee, state, &mut flow)),
+                FlowControl::Call | FlowControl::IndirectCall => {
+                    let after = self.call(callee, state, &mut flow);
+                    if let Some(Value::ResultOf(call)) = after.get(Gpr::RAX) {
+                        self.follow_stored_result(call, &state, &body, &mut flow);
+                    }
+                    states.push(after);
+                }
                 FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch if body.contains(&target) => {
                     states.push(State { address: target, ..state });
                 }
@@ -174,12 +214,18 @@ impl<'a> FlowFinder<'a> {
         let [to, from] = [0, 1].map(|operand| gpr_of(instruction.op_register(operand)));
         let whole_source = from.filter(|_| instruction.op1_register().is_gpr64()).and_then(|from| state.get(from));
         let copied = match instruction.code() {
+            Code::Mov_r64_rm64 | Code::Mov_rm64_r64 if from == Some(Gpr::RSP) => {
+                Some(Value::Local(Local { base: Gpr::RSP, displacement: 0 }))
+            }
             Code::Mov_r64_rm64 | Code::Mov_rm64_r64 => {
                 whole_source.or_else(|| self.function_in(instruction, 1, state).map(Value::Function))
             }
             Code::Lea_r64_m if instruction.is_ip_rel_memory_operand() => {
                 Some(Value::Function(instruction.ip_rel_memory_address()))
             }
+            Code::Lea_r64_m if instruction.memory_index() == Register::None => gpr_of(instruction.memory_base())
+                .filter(|base| [Gpr::RSP, Gpr::RBP].contains(base))
+                .map(|base| Value::Local(Local { base, displacement: instruction.memory_displacement64() })),
             // A conditional move gives a size its least value, or puts null in place of a result.
             _ if instruction.condition_code() != ConditionCode::None => {
                 whole_source.or(to.and_then(|to| state.get(to)))
@@ -189,13 +235,24 @@ impl<'a> FlowFinder<'a> {
         // These two name a register whose value doesn't matter: one to align the stack, and one to spread the carry.
         let ignores_value =
             instruction.mnemonic() == Mnemonic::Push || instruction.mnemonic() == Mnemonic::Sbb && to == from;
-        let before = *state;
-        for used in self.information.info(instruction).used_registers() {
+        let (before, information) = (*state, self.information.info(instruction));
+        for memory in information.used_memory() {
+            if memory.access() == OpAccess::Write
+                && memory.index() == Register::None
+                && gpr_of(memory.base()).and_then(|base| before.argument_in(base)) == Some(Gpr::RDI)
+            {
+                flow.written = flow.written.union(ByteSet::new(memory.displacement(), memory.memory_size().size()));
+            }
+        }
+        for used in information.used_registers() {
             let Some(register) = gpr_of(used.register()) else { continue };
             if !ignores_value && !matches!(used.access(), OpAccess::Write | OpAccess::CondWrite) {
                 before.argument_in(register).into_iter().for_each(|argument| flow.used.insert(argument));
             }
             if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
+                if instruction.flow_control() == FlowControl::Next {
+                    state.forget_locals(register);
+                }
                 state.set(register, copied.filter(|_| Some(register) == to && instruction.op0_register().is_gpr64()));
             }
         }
@@ -207,6 +264,9 @@ impl<'a> FlowFinder<'a> {
         let passed = Gpr::ARGUMENTS.map(|register| state.argument_in(register));
         let inner = callee.filter(|_| passed.iter().any(Option::is_some)).and_then(|callee| self.flow(callee));
         let (used, maybe_used) = inner.as_ref().map_or((GprSet::default(), GprSet::ALL), |it| (it.used, it.maybe_used));
+        if let Some(inner) = inner.as_ref().filter(|_| passed[0] == Some(Gpr::RDI)) {
+            flow.written = flow.written.union(inner.written);
+        }
         let mut call = inner.and(callee).map(|callee| Call { callee, passed: [None; _] });
         for (position, (register, argument)) in Gpr::ARGUMENTS.into_iter().zip(passed).enumerate() {
             let Some(argument) = argument else { continue };
@@ -217,10 +277,22 @@ impl<'a> FlowFinder<'a> {
                 flow.maybe_used.insert(argument);
             }
         }
-        GprSet::ALL.iter().filter(|it| !PRESERVED.contains(it)).for_each(|register| state.set(register, None));
+        GprSet::CLOBBERED_BY_CALLS.iter().for_each(|register| state.set(register, None));
         state.set(Gpr::RAX, call.map(Value::ResultOf));
         state.last_call = call.filter(|call| call.register_of(Gpr::RDI).is_some()).or(state.last_call);
         state
+    }
+
+    /// Takes a call whose first argument may be the place for its result. The state has the call's arguments and the
+    /// address after it.
+    fn follow_stored_result(&mut self, call: Call, state: &State, body: &Range<u64>, flow: &mut ArgumentFlow) {
+        let Some(place) = state.local_in(Gpr::RDI) else { return };
+        let Some(ArgumentFlow { written, .. }) = self.flow(call.callee) else { return };
+        let caller = Caller { file: self.file, body, written, information: &mut self.information };
+        for result in caller.returned_words(state.address, state.distances_from(place)) {
+            let results = flow.storing_calls.entry(call).or_default();
+            results.extend((!results.contains(&result)).then_some(result));
+        }
     }
 }
 

@@ -17,6 +17,7 @@ mod program_memory;
 mod randomness;
 mod signal_frame;
 mod signals;
+mod stored_result;
 mod storing_call;
 mod system_calls;
 mod thread;

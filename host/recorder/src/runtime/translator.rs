@@ -27,7 +27,7 @@ pub(super) struct Translator {
     pub generation: u64,
     /// The address after each call that has been translated.
     pub return_addresses: FxHashSet<u64>,
-    /// The addresses that functions of [`Size::Stored`](crate::Size::Stored) have been seen to return to.
+    /// The addresses that calls with [`ResultPlace::Memory`](crate::ResultPlace::Memory) have been seen to return to.
     pub storing_returns: FxHashSet<u64>,
     call_targets: FxHashSet<u64>,
     planner: Planner,

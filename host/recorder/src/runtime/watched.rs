@@ -6,6 +6,8 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 
 use super::argument_flow::{ArgumentFlow, FlowFinder};
+use super::stored_result::{StoredResult, Success};
+use crate::block::{ResultPlace, WatchedCall};
 use crate::decode::{Gpr, WatchPoint};
 use crate::executable::ElfFile;
 use crate::program::{Linkage, Size, Watch};
@@ -36,11 +38,31 @@ impl Pattern {
     }
 }
 
+/// A watched function, as it was compiled.
+struct Found {
+    point: WatchPoint,
+    /// It is empty for [`ResultPlace::Register`].
+    results: Vec<StoredResult>,
+}
+
+impl Found {
+    fn new(function: usize, arguments: [Gpr; 4], results: Vec<StoredResult>) -> Self {
+        let result_place = if results.is_empty() { ResultPlace::Register } else { ResultPlace::Memory };
+        Self { point: WatchPoint { call: WatchedCall { function, result_place }, arguments }, results }
+    }
+
+    fn as_declared(function: usize, size: Size) -> Self {
+        let result =
+            matches!(size, Size::Stored(_)).then_some(StoredResult { offset: 0, success: Success::IfZeroIsReturned });
+        Self::new(function, std::array::from_fn(|number| Gpr::ARGUMENTS[number]), result.into_iter().collect())
+    }
+}
+
 pub(super) struct WatchedFunctions {
     list: Vec<Watch>,
     /// An entry for each of the list's.
     patterns: Vec<Pattern>,
-    points: BTreeMap<u64, WatchPoint>,
+    points: BTreeMap<u64, Found>,
 }
 
 impl WatchedFunctions {
@@ -53,11 +75,16 @@ impl WatchedFunctions {
     }
 
     pub fn at(&self, address: u64) -> Option<WatchPoint> {
-        self.points.get(&address).copied()
+        Some(self.points.get(&address)?.point)
+    }
+
+    /// The ways in which the function at an address can store its result.
+    pub fn stored_results(&self, address: u64) -> &[StoredResult] {
+        self.points.get(&address).map_or(&[], |found| &found.results)
     }
 
     pub fn size(&self, point: WatchPoint) -> Size {
-        self.list[point.function].size
+        self.list[point.call.function].size
     }
 
     pub fn forget(&mut self, addresses: Range<u64>) {
@@ -78,20 +105,21 @@ impl WatchedFunctions {
         named.sort_unstable();
         let (mut finder, mut points) = (FlowFinder::new(file), Vec::new());
         for (function, start) in named {
-            let (Watch { size, linkage, .. }, point) = (&self.list[function], WatchPoint::as_declared(function));
-            let Some(flow) = (*linkage == Linkage::Internal).then(|| finder.flow(start)).flatten() else {
-                points.push((start, point));
+            let Watch { size, linkage, .. } = self.list[function];
+            let declared = Found::as_declared(function, size);
+            let Some(flow) = (linkage == Linkage::Internal).then(|| finder.flow(start)).flatten() else {
+                points.push((start, declared));
                 continue;
             };
-            let Some(point) = as_compiled(point, *size, &flow) else { continue };
-            points.push((start, point));
-            points.extend(helpers_of(point, *size, &flow));
+            let Some(point) = as_compiled(declared.point, size, &flow) else { continue };
+            points.push((start, Found { point, ..declared }));
+            points.extend(helpers_of(point, size, flow));
         }
-        for (start, point) in points {
+        for (start, found) in points {
             let address =
                 file.offset_of(start).map(|position| addresses.start.wrapping_add(position.wrapping_sub(offset)));
             if let Some(address) = address.filter(|address| addresses.contains(address)) {
-                self.points.entry(address).or_insert(point);
+                self.points.entry(address).or_insert(found);
             }
         }
     }
@@ -109,18 +137,19 @@ fn as_compiled(mut point: WatchPoint, size: Size, flow: &ArgumentFlow) -> Option
 }
 
 /// The functions that do a watched function's work. Its inlined copies call them too.
-fn helpers_of(point: WatchPoint, size: Size, flow: &ArgumentFlow) -> Vec<(u64, WatchPoint)> {
-    let (calls, needed) = match size {
-        Size::None => (&flow.last_calls, [0, 0]),
-        Size::Argument(number) => (&flow.returned_calls, [0, number]),
+fn helpers_of(point: WatchPoint, size: Size, flow: ArgumentFlow) -> Vec<(u64, Found)> {
+    let (calls, storing_calls, needed) = match size {
+        Size::None => (flow.last_calls, Default::default(), [0, 0]),
+        Size::Argument(number) => (flow.returned_calls, flow.storing_calls, [0, number]),
         Size::Product(..) | Size::Stored(_) => return Vec::new(),
     };
-    let helpers = calls.iter().filter_map(|call| {
+    let calls = storing_calls.into_iter().chain(calls.into_iter().map(|call| (call, Vec::new())));
+    let helpers = calls.filter_map(|(call, results)| {
         let mut arguments = [Gpr::RDI; _];
         for number in needed.map(usize::from) {
             *arguments.get_mut(number)? = call.register_of(*point.arguments.get(number)?)?;
         }
-        Some((call.callee, WatchPoint { arguments, ..point }))
+        Some((call.callee, Found::new(point.call.function, arguments, results)))
     });
     helpers.collect()
 }

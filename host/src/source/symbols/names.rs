@@ -33,6 +33,12 @@ pub fn asks_rusts_allocator(function: &str) -> bool {
         && ["alloc", "realloc", "try_allocate_in", "finish_grow"].iter().any(|start| name.starts_with(start))
 }
 
+/// Whether a function of Rust's standard library does nothing but grow a vector, and so gets a block whenever it runs.
+pub fn grows_rusts_vector(function: &str) -> bool {
+    function.trim_start_matches('<').starts_with("alloc::raw_vec::")
+        && ["::grow_one", "::do_reserve_and_handle", "::finish_grow"].iter().any(|end| function.ends_with(end))
+}
+
 /// A symbol's name in its source. A C name is left alone, as one such as `d` would be taken for a C++ type.
 pub fn demangled(symbol: &str) -> String {
     let is_mangled = symbol.starts_with('_') && symbol.trim_start_matches('_').starts_with(['Z', 'R']);

@@ -21,7 +21,7 @@ use super::context::{Context, Mode, POSITION, Reason, SCRATCH};
 use super::linkage::{Checkpoint, Output, Registers, saved};
 use super::operands::{in_context, in_record};
 use super::relocate::Relative;
-use crate::block::Exit;
+use crate::block::{Exit, ResultPlace};
 use crate::channel::RunHeader;
 use crate::decode::{Gpr, GprSet, Plan, Source, Special, Step};
 use crate::program::Size;
@@ -51,7 +51,7 @@ pub(crate) struct Request<'a> {
     pub wipes_return_address: bool,
     /// The block starts a watched function of this size.
     pub watched_size: Option<Size>,
-    /// A watched function of [`Size::Stored`] returns to the block.
+    /// A call with [`ResultPlace::Memory`] returns to the block.
     pub follows_storing_call: bool,
     /// The block ends with an atomic instruction whose outcome the program ignores, so it waits for no other thread.
     pub is_blind: bool,
@@ -122,7 +122,7 @@ impl<'a> BlockWriter<'a> {
         }
         match (self.request.mode, self.request.source.watched.zip(self.request.watched_size)) {
             (Mode::Counting, Some((point, size))) => self.check_size(size, point.arguments),
-            (Mode::Recording, Some((_, Size::Stored(_)))) => {
+            (Mode::Recording, Some((point, _))) if point.call.result_place == ResultPlace::Memory => {
                 self.check_storing_call(Reason::StoringCall, 0, Condition::ABOVE)
             }
             _ => {}

@@ -1,7 +1,7 @@
 //! The allocators' functions, and what a call of each does to the heap.
 
 use tilewright_model::stream::DataId;
-use tilewright_recorder::{Linkage, Options, Size, Watch};
+use tilewright_recorder::{Linkage, Options, ResultPlace, Size, Watch};
 
 const WORD_BYTES: u64 = 8;
 
@@ -20,6 +20,13 @@ pub enum Effect {
     FreeAsMethod,
     /// It throws an exception, so the allocator that has called it never returns.
     Throw,
+}
+
+/// The start of a watched function.
+#[derive(Clone, Copy)]
+pub struct Watched {
+    pub effect: Effect,
+    pub result_place: ResultPlace,
 }
 
 /// The functions of the C library, jemalloc and mimalloc, each of which may have any of the [`PREFIXES`].
@@ -115,16 +122,12 @@ pub fn watch(options: &mut Options) -> Vec<Effect> {
 }
 
 impl Effect {
-    pub fn size(self) -> Size {
+    fn size(self) -> Size {
         match self {
             Self::Allocate(size) | Self::Reallocate(size) => size,
             Self::AllocateWords => Size::Argument(0),
             Self::Free | Self::FreeAsMethod | Self::Throw => Size::None,
         }
-    }
-
-    pub fn stores_its_result(self) -> bool {
-        matches!(self.size(), Size::Stored(_))
     }
 
     /// How much a call with these arguments asks for.
@@ -144,7 +147,7 @@ impl Effect {
 /// A call of an allocator that hasn't returned. The calls that it makes of other allocators are part of it.
 #[derive(Clone, Copy)]
 pub struct OpenCall {
-    pub effect: Effect,
+    pub result_place: ResultPlace,
     pub stack_pointer: u64,
     pub bytes: u64,
     pub data: DataId,

@@ -13,7 +13,7 @@ use tilewright_model::stream::{
 };
 use tilewright_recorder::{self as recorder, AccessKind, BlockNumber, Frame};
 
-use super::allocations::Effect;
+use super::allocations::{Effect, Watched};
 use super::inlined_allocator::InlinedAllocator;
 use super::memory::Memory;
 use crate::machine::Machine;
@@ -47,7 +47,7 @@ pub struct Extras {
     /// consecutive numbers.
     pub further_parts: u32,
     /// If it starts a watched function, what that does.
-    pub watched: Option<Effect>,
+    pub watched: Option<Watched>,
     pub returns: Option<Return>,
     /// Each access whose addresses come one by one, by its position among the recorded block's.
     pub computed: Vec<(usize, Accessor)>,
@@ -76,8 +76,29 @@ struct Place {
     function: Option<LocationId>,
     is_in_focus: bool,
     is_users: bool,
-    /// Whether it is where Rust's standard library asks for a block, and so may be part of an inlined allocator.
-    is_allocating: bool,
+    allocates: Allocates,
+}
+
+/// Whether Rust's standard library asks for a block at a place, which may then be part of an inlined allocator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Allocates {
+    Never,
+    Sometimes,
+    /// Its function gets a block whenever it runs.
+    Always,
+}
+
+impl Allocates {
+    /// Takes the functions that a place is part of, innermost first.
+    fn of(functions: &[String]) -> Self {
+        if functions.last().is_some_and(|function| names::grows_rusts_vector(function)) {
+            Self::Always
+        } else if functions.iter().any(|function| names::asks_rusts_allocator(function)) {
+            Self::Sometimes
+        } else {
+            Self::Never
+        }
+    }
 }
 
 impl Place {
@@ -170,8 +191,10 @@ impl Code {
         };
         let places: Vec<Place> = block.instructions.iter().enumerate().map(place).collect();
         self.look_for_inlined_allocator(block, &places);
-        let watched = block.watched.and_then(|call| self.effects.get(call.function));
-        let mut extras = Extras { watched: watched.copied(), ..Extras::default() };
+        let watched = block.watched.and_then(|call| {
+            Some(Watched { effect: *self.effects.get(call.function)?, result_place: call.result_place })
+        });
+        let mut extras = Extras { watched, ..Extras::default() };
         let (mut first, mut start) = (None, 0);
         for part in places.chunk_by(|earlier, later| earlier.scope() == later.scope()) {
             let positions = start..start + part.len();
@@ -194,14 +217,14 @@ impl Code {
 
     fn look_for_inlined_allocator(&mut self, block: &recorder::Block, places: &[Place]) {
         for access in &block.accesses {
-            let Place { location, function: Some(function), is_allocating: true, .. } = places[access.instruction]
-            else {
-                continue;
-            };
+            let Place { location, function, allocates, .. } = places[access.instruction];
+            let Some(function) = function.filter(|_| allocates != Allocates::Never) else { continue };
             let writes = matches!(access.kind, AccessKind::Store | AccessKind::Modify | AccessKind::Atomic);
-            if writes && matches!(access.address, recorder::Address::Fixed(_)) {
-                self.inlined_allocator.note_static_write(function);
-            } else if access.instruction + 1 == places.len() && matches!(block.exit, recorder::Exit::Call { .. }) {
+            let writes_static = writes && matches!(access.address, recorder::Address::Fixed(_));
+            if allocates == Allocates::Always || writes_static || access.is_thread_local {
+                self.inlined_allocator.suspect(function);
+            }
+            if access.instruction + 1 == places.len() && matches!(block.exit, recorder::Exit::Call { .. }) {
                 self.inlined_allocator.note_call(location, function);
             }
         }
@@ -331,7 +354,7 @@ impl Code {
                 function: Some(location),
                 is_in_focus: false,
                 is_users: false,
-                is_allocating: false,
+                allocates: Allocates::Never,
             };
         };
         let address = address.wrapping_sub(*bias);
@@ -342,12 +365,12 @@ impl Code {
             self.focus.as_ref().is_some_and(|asked| code.functions.iter().any(|it| names::is_function(it, asked)));
         let (is_users, column) =
             (code.is_users, if detail == Detail::Column && code.is_users { code.column } else { 0 });
-        let is_allocating = code.functions.iter().any(|function| names::asks_rusts_allocator(function));
+        let allocates = Allocates::of(&code.functions);
         let location = catalogue.inlined_location(code, column);
         if !is_users {
             definer.pipeline.mark_library(location);
         }
-        Place { location, function, is_in_focus, is_users, is_allocating }
+        Place { location, function, is_in_focus, is_users, allocates }
     }
 }
 

@@ -1,34 +1,44 @@
 //! Notices when all of Rust's global allocator has been inlined, so that no call shows its blocks.
 //!
-//! *Allocating code* is the part of the standard library that asks for a block. It writes no static variable itself, so such a
-//! write comes from an inlined copy of the allocator. If that copy never calls a watched function, its blocks go unseen.
+//! *Allocating code* is the part of the standard library that asks for a block. It has no static or thread-local variable of
+//! its own, so the use of one comes from an inlined copy of the allocator. If that copy never calls a watched function, its
+//! blocks go unseen. Without debug information, only the functions that do nothing but grow a vector are known to allocate.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tilewright_model::stream::LocationId;
 
+/// A watched function is looked for this many calls below allocating code. An unoptimised build has about half as many.
+const MOST_CALLS: usize = 16;
+
 #[derive(Default)]
 pub struct InlinedAllocator {
-    /// The functions whose allocating code has written a static variable.
-    writers: FxHashSet<LocationId>,
-    /// The calls in allocating code that haven't yet led to a watched function, and the function that holds each.
-    unproven_calls: FxHashMap<LocationId, LocationId>,
+    /// The functions that have got a block, but not yet from a watched function.
+    suspects: FxHashSet<LocationId>,
     /// The functions whose allocating code has called a watched one.
     callers: FxHashSet<LocationId>,
+    /// The calls in allocating code that haven't yet led to a watched function, and the function that holds each.
+    unproven_calls: FxHashMap<LocationId, LocationId>,
     has_mapped_memory: bool,
 }
 
 impl InlinedAllocator {
-    pub fn note_static_write(&mut self, function: LocationId) {
-        self.writers.insert(function);
+    /// Notes that a function gets a block in one way or another.
+    pub fn suspect(&mut self, function: LocationId) {
+        self.suspects.extend((!self.callers.contains(&function)).then_some(function));
     }
 
     pub fn note_call(&mut self, call: LocationId, function: LocationId) {
         self.unproven_calls.insert(call, function);
     }
 
-    /// Notes that a watched function has been asked for a block by this call.
-    pub fn note_allocation(&mut self, call: LocationId) {
-        self.callers.extend(self.unproven_calls.remove(&call));
+    /// Notes that these calls, innermost first, have asked a watched function for a block.
+    pub fn note_allocation(&mut self, calls: impl Iterator<Item = LocationId>) {
+        // This runs for every block, and usually nothing is in doubt.
+        let depth = if self.suspects.is_empty() { 1 } else { MOST_CALLS };
+        for function in calls.take(depth).filter_map(|call| self.unproven_calls.remove(&call)) {
+            self.suspects.remove(&function);
+            self.callers.insert(function);
+        }
     }
 
     /// Notes that an inlined copy has mapped memory by itself.
@@ -37,11 +47,11 @@ impl InlinedAllocator {
     }
 
     pub fn hides_blocks(&self) -> bool {
-        self.has_mapped_memory || !self.writers.is_subset(&self.callers)
+        self.has_mapped_memory || !self.suspects.is_empty()
     }
 
-    /// A sample leaves out most calls. So blocks count as hidden only if no writer at all has called a watched function.
+    /// A sample leaves out most calls. So blocks count as hidden only if no allocating code at all has called a watched function.
     pub fn hides_blocks_of_sample(&self) -> bool {
-        !self.writers.is_empty() && self.writers.is_disjoint(&self.callers)
+        !self.suspects.is_empty() && self.callers.is_empty()
     }
 }

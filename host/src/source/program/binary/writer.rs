@@ -6,9 +6,11 @@ use rustc_hash::FxHashMap;
 use tilewright_core::cache::{Maintenance, Scope};
 use tilewright_model::stream::{BlockId, CacheOperation, Counting, Event, Flow, Recorded};
 use tilewright_model::{Analysis, Callers, Error, Pipeline};
-use tilewright_recorder::{self as recorder, BlockNumber, Frame, ProcessId, Purpose, Runs, ThreadId, Visitor};
+use tilewright_recorder::{
+    self as recorder, BlockNumber, Frame, ProcessId, Purpose, ResultPlace, Runs, ThreadId, Visitor,
+};
 
-use super::allocations::{Effect, OpenCall};
+use super::allocations::{Effect, OpenCall, Watched};
 use super::code::{self, Code, Definer, Entry, Extras, Return};
 use super::heap::{Heap, HeapBlock};
 use super::memory::Memory;
@@ -165,10 +167,10 @@ impl Writer {
     /// Notes a call of an allocator, if that is what a block starts.
     #[inline]
     fn look_for_call(&mut self, entry: Entry, values: &[u64]) {
-        if let Some(effect) = self.code.extras(entry).and_then(|extras| extras.watched)
+        if let Some(watched) = self.code.extras(entry).and_then(|extras| extras.watched)
             && let Some(&[ref arguments @ .., stack_pointer]) = values.first_chunk::<5>()
         {
-            self.call_allocator(effect, *arguments, stack_pointer, self.pipeline.callers_of_next());
+            self.call_allocator(watched, *arguments, stack_pointer, self.pipeline.callers_of_next());
         }
     }
 
@@ -196,35 +198,37 @@ impl Writer {
             && let Some(stack_pointer) = code::resolve(stack_pointer, values).filter(|&it| it >= call.stack_pointer)
         {
             self.thread.allocating = None;
-            if stack_pointer == call.stack_pointer {
-                self.return_from_allocator(call, values.get(usize::from(result)).copied().unwrap_or(0));
+            match call.result_place {
+                _ if stack_pointer != call.stack_pointer => {}
+                ResultPlace::Register => self.finish_call(call, values.get(usize::from(result)).copied().unwrap_or(0)),
+                ResultPlace::Memory => self.thread.storing = Some(call),
             }
         }
     }
 
-    fn call_allocator(&mut self, effect: Effect, arguments: [u64; 4], stack_pointer: u64, callers: Callers) {
+    fn call_allocator(&mut self, watched: Watched, arguments: [u64; 4], stack_pointer: u64, callers: Callers) {
+        let Watched { effect, result_place } = watched;
         let is_nested = self.thread.allocating.is_some_and(|outer| stack_pointer <= outer.stack_pointer);
         match effect {
             Effect::Throw => self.thread.allocating = None,
-            _ if is_nested => {}
+            // An allocator that keeps vectors of its own has called a watched function for them all the same.
+            _ if is_nested => self.code.inlined_allocator.note_allocation(self.pipeline.calls()),
             Effect::Free => self.free(arguments[0]),
             // Whichever of these two isn't the block is an alignment or a static variable, and so frees nothing.
             Effect::FreeAsMethod => arguments[..2].iter().for_each(|&address| self.free(address)),
             Effect::Allocate(_) | Effect::AllocateWords | Effect::Reallocate(_) => {
                 let replaced = matches!(effect, Effect::Reallocate(_)).then_some(arguments[0]);
                 replaced.into_iter().for_each(|address| self.heap().start_move(address));
-                callers.last.into_iter().for_each(|call| self.code.inlined_allocator.note_allocation(call));
+                self.code.inlined_allocator.note_allocation(self.pipeline.calls());
                 let data = self.memory.processes.catalogue.allocated_by(callers, self.pipeline.users_calls());
                 let bytes = effect.bytes(arguments);
-                self.thread.allocating = Some(OpenCall { stack_pointer, bytes, data, replaced, effect });
+                self.thread.allocating = Some(OpenCall { stack_pointer, bytes, data, replaced, result_place });
             }
         }
     }
 
-    fn return_from_allocator(&mut self, call: OpenCall, result: u64) {
-        if call.effect.stores_its_result() {
-            return self.thread.storing = (result == 0).then_some(call);
-        }
+    /// Takes the result of an allocator's call, which is 0 if it has failed.
+    fn finish_call(&mut self, call: OpenCall, result: u64) {
         if let Some(address) = call.replaced
             && self.heap().end_move(address)
             && (result != 0 || call.bytes == 0)
@@ -465,9 +469,9 @@ impl Visitor for Writer {
             }
             Seen::SignalHandler { stack_pointer, .. } => self.send(Event::Flow(Flow::Interrupt { stack_pointer })),
             Seen::SignalReturn => self.send(Event::Flow(Flow::Resume)),
-            Seen::Stored { block, .. } => {
-                if let Some(OpenCall { bytes, data, .. }) = self.thread.storing.take() {
-                    self.allocate(block, HeapBlock { bytes, data });
+            Seen::Stored { block, call: Frame { stack_pointer, .. }, .. } => {
+                if let Some(call) = self.thread.storing.take().filter(|call| call.stack_pointer == stack_pointer) {
+                    self.finish_call(call, block);
                 }
             }
             Seen::SeedPinned => self.observations.has_pinned_seeds = true,
