@@ -287,8 +287,10 @@ fn a_rust_allocator_that_is_inlined_whole_gets_a_warning() {
     for flags in ["-g", "-Clto -Ccodegen-units=1"] {
         folder.shell(&format!("rustc -O --edition 2021 {flags} pool.rs"));
         let profile = folder.profile("./pool --quick");
-        assert!(profile["warnings"].to_string().contains("allocator was inlined"), "{flags}");
         assert!(accesses(&profile, "ARENA") >= 5000 / 64);
+        for profile in [profile, folder.profile("./pool --quick --sample")] {
+            assert!(profile["warnings"].to_string().contains("allocator was inlined"), "{flags}");
+        }
     }
 }
 

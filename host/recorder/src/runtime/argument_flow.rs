@@ -288,7 +288,9 @@ impl<'a> FlowFinder<'a> {
     fn follow_stored_result(&mut self, call: Call, state: &State, body: &Range<u64>, flow: &mut ArgumentFlow) {
         let Some(place) = state.local_in(Gpr::RDI) else { return };
         let Some(ArgumentFlow { written, .. }) = self.flow(call.callee) else { return };
-        let caller = Caller { file: self.file, body, written, information: &mut self.information };
+        let Some(code) = self.file.bytes_at(body.start) else { return };
+        let code = code.get(..(body.end - body.start) as usize).unwrap_or(code);
+        let caller = Caller { start: body.start, code, written, information: &mut self.information };
         for result in caller.returned_words(state.address, state.distances_from(place)) {
             let results = flow.storing_calls.entry(call).or_default();
             results.extend((!results.contains(&result)).then_some(result));

@@ -4,8 +4,6 @@
 //! argument. The compiler chooses its layout. So only the caller can tell which word is the block, and which says that
 //! there is one.
 
-use std::ops::Range;
-
 use iced_x86::{
     ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess,
     OpKind, Register,
@@ -13,7 +11,6 @@ use iced_x86::{
 use rustc_hash::FxHashSet;
 
 use crate::decode::{GprSet, gpr_of};
-use crate::executable::ElfFile;
 
 /// The search after one call gives up after this many instructions, over all its paths.
 const MAX_STEPS: usize = 2000;
@@ -110,11 +107,11 @@ struct State {
     success: Success,
 }
 
-/// The code that follows a call. All addresses here are those of the file.
+/// The function that has made a call.
 pub(super) struct Caller<'a> {
-    pub file: &'a ElfFile,
-    /// The function that has made the call.
-    pub body: &'a Range<u64>,
+    /// The address of its code.
+    pub start: u64,
+    pub code: &'a [u8],
     /// The bytes of the result that the called function may write.
     pub written: ByteSet,
     pub information: &'a mut InstructionInfoFactory,
@@ -128,10 +125,8 @@ impl Caller<'_> {
         let first = State { address: return_address, registers, flags: Flags::Unrelated, success: Success::Always };
         let (mut found, mut states, mut seen) = (Vec::new(), vec![first], FxHashSet::default());
         while let Some(state) = states.pop().filter(|_| seen.len() < MAX_STEPS) {
-            let Some(code) = self.file.bytes_at(state.address) else { continue };
-            if !self.body.contains(&state.address) || !seen.insert(state) {
-                continue;
-            }
+            let code = self.code.get(state.address.wrapping_sub(self.start) as usize..);
+            let Some(code) = code.filter(|_| seen.insert(state)) else { continue };
             let instruction = Decoder::with_ip(64, code, state.address, DecoderOptions::NONE).decode();
             let (condition, target) = (instruction.condition_code(), instruction.near_branch_target());
             let mut next = State { address: instruction.next_ip(), ..state };
@@ -262,4 +257,49 @@ fn equation(instruction: &Instruction, first_operand: Option<Value>) -> Option<E
         _ => return None,
     };
     Some(Equation { offset, mask, value })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::Gpr;
+
+    const BLOCK: u64 = 0x5000;
+
+    /// Takes the code after a call whose result is at the top of the stack. Gives the blocks that are found there if the
+    /// tag in its first word is 0, and if it is 1.
+    fn blocks(code: &[u8]) -> [Option<u64>; 2] {
+        let mut distances = [None; 16];
+        distances[usize::from(Gpr::RSP.0)] = Some(0);
+        let information = &mut InstructionInfoFactory::new();
+        let results = Caller { start: 0, code, written: ByteSet::new(0, 16), information }.returned_words(0, distances);
+        [0, 1].map(|tag| {
+            let word_at = |offset| [tag, BLOCK].get(offset as usize / 8).copied();
+            results.iter().find_map(|result| result.block(0, word_at))
+        })
+    }
+
+    #[test]
+    fn the_callers_own_test_tells_a_success_from_a_failure() {
+        // mov rax, [rsp+8]; ret
+        assert_eq!(blocks(b"\x48\x8b\x44\x24\x08\xc3"), [Some(BLOCK); 2]);
+        // xor eax, eax; test byte ptr [rsp], 1; jne done; mov rax, [rsp+8]; done: ret
+        assert_eq!(blocks(b"\x31\xc0\xf6\x04\x24\x01\x75\x05\x48\x8b\x44\x24\x08\xc3"), [Some(BLOCK), None]);
+        // xor eax, eax; cmp dword ptr [rsp], 1; cmove rax, [rsp+8]; ret
+        assert_eq!(blocks(b"\x31\xc0\x83\x3c\x24\x01\x48\x0f\x44\x44\x24\x08\xc3"), [None, Some(BLOCK)]);
+        // movzx ecx, byte ptr [rsp]; mov rax, [rsp+8]; test cl, cl; cmovne rax, rdx; ret
+        assert_eq!(blocks(b"\x0f\xb6\x0c\x24\x48\x8b\x44\x24\x08\x84\xc9\x48\x0f\x45\xc2\xc3"), [Some(BLOCK), None]);
+    }
+
+    #[test]
+    fn no_block_is_found_where_it_could_be_the_wrong_one() {
+        // xor eax, eax; bt dword ptr [rsp], 0; jc done; mov rax, [rsp+8]; done: ret
+        assert_eq!(blocks(b"\x31\xc0\x0f\xba\x24\x24\x00\x72\x05\x48\x8b\x44\x24\x08\xc3"), [None; 2]);
+        // mov rdi, rsp; call rbx; mov rax, [rsp+8]; ret
+        assert_eq!(blocks(b"\x48\x89\xe7\xff\xd3\x48\x8b\x44\x24\x08\xc3"), [None; 2]);
+        // mov [rsp+8], rbx; mov rax, [rsp+8]; ret
+        assert_eq!(blocks(b"\x48\x89\x5c\x24\x08\x48\x8b\x44\x24\x08\xc3"), [None; 2]);
+        // mov rax, [rsp+16]; ret
+        assert_eq!(blocks(b"\x48\x8b\x44\x24\x10\xc3"), [None; 2]);
+    }
 }

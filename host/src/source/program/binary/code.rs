@@ -14,7 +14,7 @@ use tilewright_model::stream::{
 use tilewright_recorder::{self as recorder, AccessKind, BlockNumber, Frame};
 
 use super::allocations::{Effect, Watched};
-use super::inlined_allocator::InlinedAllocator;
+use super::inlined_allocator::{Allocates, InlinedAllocator};
 use super::memory::Memory;
 use crate::machine::Machine;
 use crate::source::program::processes::{AddressSpace, LoadedModule};
@@ -77,28 +77,6 @@ struct Place {
     is_in_focus: bool,
     is_users: bool,
     allocates: Allocates,
-}
-
-/// Whether Rust's standard library asks for a block at a place, which may then be part of an inlined allocator.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Allocates {
-    Never,
-    Sometimes,
-    /// Its function gets a block whenever it runs.
-    Always,
-}
-
-impl Allocates {
-    /// Takes the functions that a place is part of, innermost first.
-    fn of(functions: &[String]) -> Self {
-        if functions.last().is_some_and(|function| names::grows_rusts_vector(function)) {
-            Self::Always
-        } else if functions.iter().any(|function| names::asks_rusts_allocator(function)) {
-            Self::Sometimes
-        } else {
-            Self::Never
-        }
-    }
 }
 
 impl Place {
@@ -222,7 +200,7 @@ impl Code {
             let writes = matches!(access.kind, AccessKind::Store | AccessKind::Modify | AccessKind::Atomic);
             let writes_static = writes && matches!(access.address, recorder::Address::Fixed(_));
             if allocates == Allocates::Always || writes_static || access.is_thread_local {
-                self.inlined_allocator.suspect(function);
+                self.inlined_allocator.note_allocating(function);
             }
             if access.instruction + 1 == places.len() && matches!(block.exit, recorder::Exit::Call { .. }) {
                 self.inlined_allocator.note_call(location, function);
@@ -320,8 +298,11 @@ impl Code {
         if let Some(entry) = self.by_fingerprint.get(&fingerprint) {
             return entry.block();
         }
-        let (Place { location, function, is_in_focus, .. }, mut block) =
+        let (Place { location, function, is_in_focus, allocates, .. }, mut block) =
             (self.locate(address, module.as_ref(), Detail::Column, definer), Block::default());
+        if let Some(function) = function.filter(|_| allocates != Allocates::Never) {
+            self.inlined_allocator.note_call(location, function);
+        }
         block.instructions.push(Instruction { address, location });
         (block.function, block.is_in_focus) =
             (function.map(|location| Function { location, starts_here: false }), is_in_focus);

@@ -7,12 +7,38 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use tilewright_model::stream::LocationId;
 
+use crate::source::symbols::names;
+
 /// A watched function is looked for this many calls below allocating code. An unoptimised build has about half as many.
 const MOST_CALLS: usize = 16;
 
+/// Whether Rust's standard library asks for a block at a place, which may then be part of an inlined allocator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Allocates {
+    Never,
+    Sometimes,
+    /// Its function gets a block whenever it runs.
+    Always,
+}
+
+impl Allocates {
+    /// Takes the functions that a place is part of, innermost first.
+    pub fn of(functions: &[String]) -> Self {
+        if functions.last().is_some_and(|function| names::grows_rusts_vector(function)) {
+            Self::Always
+        } else if functions.iter().any(|function| names::asks_rusts_allocator(function)) {
+            Self::Sometimes
+        } else {
+            Self::Never
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct InlinedAllocator {
-    /// The functions that have got a block, but not yet from a watched function.
+    /// The functions that have got a block in one way or another.
+    allocating: FxHashSet<LocationId>,
+    /// Those of them that haven't yet called a watched function.
     suspects: FxHashSet<LocationId>,
     /// The functions whose allocating code has called a watched one.
     callers: FxHashSet<LocationId>,
@@ -22,8 +48,8 @@ pub struct InlinedAllocator {
 }
 
 impl InlinedAllocator {
-    /// Notes that a function gets a block in one way or another.
-    pub fn suspect(&mut self, function: LocationId) {
+    pub fn note_allocating(&mut self, function: LocationId) {
+        self.allocating.insert(function);
         self.suspects.extend((!self.callers.contains(&function)).then_some(function));
     }
 
@@ -33,7 +59,7 @@ impl InlinedAllocator {
 
     /// Notes that these calls, innermost first, have asked a watched function for a block.
     pub fn note_allocation(&mut self, calls: impl Iterator<Item = LocationId>) {
-        // This runs for every block, and usually nothing is in doubt.
+        // This runs for every allocation, and usually nothing is in doubt.
         let depth = if self.suspects.is_empty() { 1 } else { MOST_CALLS };
         for function in calls.take(depth).filter_map(|call| self.unproven_calls.remove(&call)) {
             self.suspects.remove(&function);
@@ -50,8 +76,8 @@ impl InlinedAllocator {
         self.has_mapped_memory || !self.suspects.is_empty()
     }
 
-    /// A sample leaves out most calls. So blocks count as hidden only if no allocating code at all has called a watched function.
+    /// A sample leaves out most calls. So blocks count as hidden only if no function that allocates has called a watched one.
     pub fn hides_blocks_of_sample(&self) -> bool {
-        !self.suspects.is_empty() && self.callers.is_empty()
+        !self.suspects.is_empty() && self.suspects == self.allocating
     }
 }
