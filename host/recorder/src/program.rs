@@ -112,6 +112,9 @@ pub enum Linkage {
     /// function gets its first argument and its size, and gives its result, in either
     /// [`ResultPlace`](crate::ResultPlace). With [`Size::None`], it is the last function to get the first argument.
     Internal,
+    /// The name is that of an internal `realloc`, which may be all that is left of an inlined allocator. What is watched is
+    /// the function that it gets a new block from, or with [`Size::None`] the one that it then frees the old block with.
+    CalledByRealloc,
 }
 
 /// How much memory a call of a watched function asks for. Its first four arguments are numbered from 0.

@@ -282,6 +282,34 @@ fn an_inlined_rust_allocator_is_seen_through_the_function_that_does_its_work() {
 }
 
 #[test]
+fn an_unknown_c_allocator_behind_rusts_is_found_through_realloc() {
+    let allocator = "static _Alignas(64) char arena[1 << 20];
+        static long used, returned;
+        void *take(long alignment, long bytes) { used += bytes + 63 & -64; return arena + used - (bytes + 63 & -64); }
+        void give(char *block) { returned += block - arena; }";
+    let program = "use std::alloc::{GlobalAlloc, Layout};
+use std::hint::black_box;
+extern \"C\" { fn take(alignment: usize, bytes: usize) -> *mut u8; fn give(block: *mut u8); }
+struct Foreign;
+unsafe impl GlobalAlloc for Foreign {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 { take(layout.align(), layout.size()) }
+    unsafe fn dealloc(&self, block: *mut u8, _: Layout) { give(block) }
+}
+#[global_allocator]
+static FOREIGN: Foreign = Foreign;
+fn main() {
+    for _ in 0..black_box(3) {
+        black_box(vec![1_u8; black_box(5000)]);
+    }
+}";
+    let folder = Folder::with(&[("foreign.c", allocator), ("main.rs", program)]);
+    folder.shell("cc -O2 -c foreign.c && rustc -O -g -Clto -Ccodegen-units=1 -Clink-arg=foreign.o main.rs");
+    let profile = folder.profile("./main --quick");
+    assert_eq!(heap_sizes(&profile), [5000], "each block is freed before the next");
+    assert!(!profile["warnings"].to_string().contains("inlined"));
+}
+
+#[test]
 fn a_rust_allocator_that_is_inlined_whole_gets_a_warning() {
     let folder = Folder::with(&[("pool.rs", &program_with_pool("#[inline(always)]"))]);
     for flags in ["-g", "-Clto -Ccodegen-units=1"] {

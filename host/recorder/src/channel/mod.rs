@@ -130,13 +130,21 @@ impl Drop for Channel {
 }
 
 fn encode_watch(Watch { name, size, linkage }: &Watch) -> Vec<u8> {
-    let linkage = if *linkage == Linkage::Internal { b"i" } else { b"e" };
+    let linkage = match linkage {
+        Linkage::External => b"e",
+        Linkage::Internal => b"i",
+        Linkage::CalledByRealloc => b"r",
+    };
     [&encode_size(*size)[..], linkage, name.as_bytes(), b"\n"].concat()
 }
 
 fn decode_watch(line: &[u8]) -> Option<Watch> {
     let (&[first, second, linkage], name) = line.split_first_chunk()?;
-    let linkage = if linkage == b'i' { Linkage::Internal } else { Linkage::External };
+    let linkage = match linkage {
+        b'i' => Linkage::Internal,
+        b'r' => Linkage::CalledByRealloc,
+        _ => Linkage::External,
+    };
     Some(Watch { name: String::from_utf8_lossy(name).into(), size: decode_size([first, second]), linkage })
 }
 

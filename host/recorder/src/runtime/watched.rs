@@ -95,25 +95,24 @@ impl WatchedFunctions {
 
     /// Takes the code that has been mapped at `addresses`, from this offset of a file on.
     pub fn find(&mut self, file: &ElfFile, addresses: Range<u64>, offset: u64) {
-        let mut named: Vec<(usize, u64)> = file
-            .functions()
-            .filter_map(|it| {
-                Some((self.patterns.iter().position(|pattern| pattern.matches(it.name))?, it.addresses.start))
-            })
-            .collect();
+        let mut named = Vec::new();
+        for symbol in file.functions() {
+            let matching = self.patterns.iter().enumerate().filter(|(_, pattern)| pattern.matches(symbol.name));
+            named.extend(matching.map(|(function, _)| (function, symbol.addresses.start)));
+        }
         // Of several claims to one function, that of the first in the list counts.
         named.sort_unstable();
         let (mut finder, mut points) = (FlowFinder::new(file), Vec::new());
         for (function, start) in named {
             let Watch { size, linkage, .. } = self.list[function];
             let declared = Found::as_declared(function, size);
-            let Some(flow) = (linkage == Linkage::Internal).then(|| finder.flow(start)).flatten() else {
-                points.push((start, declared));
+            let Some(flow) = (linkage != Linkage::External).then(|| finder.flow(start)).flatten() else {
+                points.extend((linkage != Linkage::CalledByRealloc).then_some((start, declared)));
                 continue;
             };
             let Some(point) = as_compiled(declared.point, size, &flow) else { continue };
-            points.push((start, Found { point, ..declared }));
-            points.extend(helpers_of(point, size, flow));
+            points.extend((linkage == Linkage::Internal).then_some((start, Found { point, ..declared })));
+            points.extend(helpers_of(point, size, linkage, flow));
         }
         for (start, found) in points {
             let address =
@@ -137,9 +136,12 @@ fn as_compiled(mut point: WatchPoint, size: Size, flow: &ArgumentFlow) -> Option
 }
 
 /// The functions that do a watched function's work. Its inlined copies call them too.
-fn helpers_of(point: WatchPoint, size: Size, flow: ArgumentFlow) -> Vec<(u64, Found)> {
+fn helpers_of(point: WatchPoint, size: Size, linkage: Linkage, flow: ArgumentFlow) -> Vec<(u64, Found)> {
+    let is_part = linkage == Linkage::CalledByRealloc;
     let (calls, storing_calls, needed) = match size {
+        Size::None if is_part => (flow.releasing_calls, Default::default(), [0, 0]),
         Size::None => (flow.last_calls, Default::default(), [0, 0]),
+        Size::Argument(number) if is_part => (flow.returned_calls, flow.storing_calls, [number, number]),
         Size::Argument(number) => (flow.returned_calls, flow.storing_calls, [0, number]),
         Size::Product(..) | Size::Stored(_) => return Vec::new(),
     };

@@ -75,15 +75,20 @@ const NEW_ENDINGS: [&str; 4] = ["", "RKSt9nothrow_t", "St11align_val_t", "St11al
 const DELETE: [&str; 2] = ["_ZdlPv", "_ZdaPv"];
 const DELETE_ENDINGS: [&str; 4] = ["", "m", "St11align_val_t", "mSt11align_val_t"];
 
+const RUST_REALLOC: &str = "*__rust_realloc";
+
 /// Rust calls its global allocator, whichever that is, through these. They are compiled with the program.
 const RUST: [(&str, Effect); 4] = [
-    ("*__rust_realloc", Effect::Reallocate(Size::Argument(3))),
+    (RUST_REALLOC, Effect::Reallocate(Size::Argument(3))),
     ("*__rust_alloc", Effect::Allocate(Size::Argument(0))),
     ("*__rust_alloc_zeroed", Effect::Allocate(Size::Argument(0))),
     ("*__rust_dealloc", Effect::Free),
 ];
 
-/// Link-time optimisation may leave only the methods of `GlobalAlloc`. A `Layout` comes as its alignment and then its size.
+/// Link-time optimisation may leave only `__rust_realloc`, which then shows the functions that do the others' work.
+const RUST_REALLOC_PARTS: [Effect; 2] = [Effect::Allocate(Size::Argument(3)), Effect::Free];
+
+/// It may also leave only the methods of `GlobalAlloc`. A `Layout` comes as its alignment and then its size.
 const RUST_METHODS: [(&str, Effect); 3] = [
     ("alloc", Effect::Allocate(Size::Argument(2))),
     ("alloc_zeroed", Effect::Allocate(Size::Argument(2))),
@@ -116,8 +121,10 @@ pub fn watch(options: &mut Options) -> Vec<Effect> {
     let methods = RUST_METHODS.into_iter().flat_map(|(name, effect)| mangled(name).map(|name| (name, effect)));
     let internal = RUST.into_iter().map(|(name, effect)| (name.into(), effect)).chain(methods);
     let internal = internal.map(|(name, effect)| watch(name, effect, Linkage::Internal));
+    // These come last, so that a function which gets the old block too is taken as `realloc` itself.
+    let parts = RUST_REALLOC_PARTS.map(|effect| watch(RUST_REALLOC.into(), effect, Linkage::CalledByRealloc));
     let effects: Vec<Effect>;
-    (options.watch, effects) = external.chain(internal).unzip();
+    (options.watch, effects) = external.chain(internal).chain(parts).unzip();
     effects
 }
 
