@@ -282,7 +282,7 @@ fn an_inlined_rust_allocator_is_seen_through_the_function_that_does_its_work() {
 }
 
 #[test]
-fn an_unknown_c_allocator_behind_rusts_is_found_through_realloc() {
+fn an_unknown_c_allocator_behind_rusts_is_found_through_realloc_or_gets_a_warning() {
     let allocator = "static _Alignas(64) char arena[1 << 20];
         static long used, returned;
         void *take(long alignment, long bytes) { used += bytes + 63 & -64; return arena + used - (bytes + 63 & -64); }
@@ -302,11 +302,16 @@ fn main() {
         black_box(vec![1_u8; black_box(5000)]);
     }
 }";
-    let folder = Folder::with(&[("foreign.c", allocator), ("main.rs", program)]);
-    folder.shell("cc -O2 -c foreign.c && rustc -O -g -Clto -Ccodegen-units=1 -Clink-arg=foreign.o main.rs");
-    let profile = folder.profile("./main --quick");
-    assert_eq!(heap_sizes(&profile), [5000], "each block is freed before the next");
-    assert!(!profile["warnings"].to_string().contains("inlined"));
+    let refusal = "unsafe fn realloc(&self, _: *mut u8, _: Layout, _: usize) -> *mut u8 { std::ptr::null_mut() }";
+    let without_realloc = program.replace("unsafe fn dealloc", &format!("{refusal} unsafe fn dealloc"));
+    let folder = Folder::with(&[("foreign.c", allocator), ("found.rs", program), ("hidden.rs", &without_realloc)]);
+    folder.shell("cc -O2 -c foreign.c");
+    let [found, hidden] = ["found", "hidden"].map(|name| {
+        folder.shell(&format!("rustc -O -g -Clto -Ccodegen-units=1 -Clink-arg=foreign.o {name}.rs"));
+        folder.profile(&format!("./{name} --quick"))
+    });
+    assert_eq!(heap_sizes(&found), [5000], "each block is freed before the next");
+    assert_eq!([found, hidden].map(|it| it["warnings"].to_string().contains("allocator was inlined")), [false, true]);
 }
 
 #[test]

@@ -23,7 +23,12 @@ pub fn is_standard(path: &str) -> bool {
 
 /// Whether a symbol or a function is one of those through which Rust calls its global allocator.
 pub fn is_rusts_allocator(name: &str) -> bool {
-    ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc", "__rust_dealloc"].iter().any(|end| name.ends_with(end))
+    gives_rusts_new_block(name) || ["__rust_realloc", "__rust_dealloc"].iter().any(|end| name.ends_with(end))
+}
+
+/// Whether it is one of the two among those that give a new block.
+pub fn gives_rusts_new_block(name: &str) -> bool {
+    ["__rust_alloc", "__rust_alloc_zeroed"].iter().any(|end| name.ends_with(end))
 }
 
 /// Whether a function of Rust's standard library does little but ask the global allocator for a block.

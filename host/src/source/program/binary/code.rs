@@ -199,10 +199,12 @@ impl Code {
             let Some(function) = function.filter(|_| allocates != Allocates::Never) else { continue };
             let writes = matches!(access.kind, AccessKind::Store | AccessKind::Modify | AccessKind::Atomic);
             let writes_static = writes && matches!(access.address, recorder::Address::Fixed(_));
-            if allocates == Allocates::Always || writes_static || access.is_thread_local {
+            let is_call = access.instruction + 1 == places.len() && matches!(block.exit, recorder::Exit::Call { .. });
+            let is_sure = allocates == Allocates::Always || allocates == Allocates::AtCall && is_call;
+            if is_sure || writes_static || access.is_thread_local {
                 self.inlined_allocator.note_allocating(function);
             }
-            if access.instruction + 1 == places.len() && matches!(block.exit, recorder::Exit::Call { .. }) {
+            if is_call {
                 self.inlined_allocator.note_call(location, function);
             }
         }

@@ -17,6 +17,8 @@ const MOST_CALLS: usize = 16;
 pub enum Allocates {
     Never,
     Sometimes,
+    /// It is known to be part of the allocator. That shows a block only at a call, since other instructions may be moved.
+    AtCall,
     /// Its function gets a block whenever it runs.
     Always,
 }
@@ -26,10 +28,12 @@ impl Allocates {
     pub fn of(functions: &[String]) -> Self {
         if functions.last().is_some_and(|function| names::grows_rusts_vector(function)) {
             Self::Always
-        } else if functions.iter().any(|function| names::asks_rusts_allocator(function)) {
-            Self::Sometimes
-        } else {
+        } else if !functions.iter().any(|function| names::asks_rusts_allocator(function)) {
             Self::Never
+        } else if functions.iter().any(|function| names::gives_rusts_new_block(function)) {
+            Self::AtCall
+        } else {
+            Self::Sometimes
         }
     }
 }
