@@ -123,7 +123,7 @@ impl Pipeline {
         self.stages.calls.chain()
     }
 
-    /// Those of them that are in the user's own code.
+    /// Those of the [`calls`](Self::calls) that are in the user's own code.
     pub fn users_calls(&self) -> impl Iterator<Item = LocationId> {
         self.calls().filter(|&from| !self.stages.calls.tree.is_library(from))
     }

@@ -366,7 +366,10 @@ fn is_direct_jump(instruction: &iced_x86::Instruction) -> bool {
 }
 
 /// The registers that an instruction reads or is recorded with, and those that it may write.
-fn needed_registers(instruction: &iced_x86::Instruction, information: &iced_x86::InstructionInfo) -> (GprSet, GprSet) {
+pub(crate) fn needed_registers(
+    instruction: &iced_x86::Instruction,
+    information: &iced_x86::InstructionInfo,
+) -> (GprSet, GprSet) {
     let recorded: &[Register] = match instruction.flow_control() {
         FlowControl::Return => &[Register::RAX],
         _ if instruction.is_string_instruction() => &[Register::RSI, Register::RDI],

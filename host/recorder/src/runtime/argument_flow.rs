@@ -52,8 +52,8 @@ pub(super) struct ArgumentFlow {
     pub storing_calls: FxHashMap<Call, Vec<StoredResult>>,
     /// The calls that are the last to get its first argument on some path.
     pub last_calls: FxHashSet<Call>,
-    /// Those of them that come after a call which doesn't get that argument, and whose result it then returns. That is
-    /// how `realloc` frees the old block.
+    /// The calls that get its first argument after another call has given the result that it returns. That is how
+    /// `realloc` frees the old block once it has a new one.
     pub releasing_calls: FxHashSet<Call>,
     /// What it may write of the memory that its first argument points at.
     written: ByteSet,
@@ -83,8 +83,8 @@ struct State {
     registers: [Option<Value>; 16],
     /// The last call to get the first argument.
     last_call: Option<Call>,
-    /// The same, unless another call has been followed since.
-    latest_call: Option<Call>,
+    /// That call again, unless one without the first argument has come since. It may have freed the old block of a `realloc`.
+    releasing_call: Option<Call>,
 }
 
 impl State {
@@ -159,7 +159,7 @@ impl<'a> FlowFinder<'a> {
             followed.map(|it| (it.addresses.start, it.addresses.end)).collect()
         };
         let body = function..*self.ends.get_or_init(read_ends).get(&function)?;
-        let mut first = State { address: function, registers: [None; _], last_call: None, latest_call: None };
+        let mut first = State { address: function, registers: [None; _], last_call: None, releasing_call: None };
         Gpr::ARGUMENTS.into_iter().for_each(|register| first.set(register, Some(Value::Argument(register))));
         let (mut flow, mut states, mut seen) = (ArgumentFlow::default(), vec![first], FxHashSet::default());
         while let Some(mut state) = states.pop() {
@@ -290,8 +290,8 @@ impl<'a> FlowFinder<'a> {
         GprSet::CLOBBERED_BY_CALLS.iter().for_each(|register| state.set(register, None));
         state.set(Gpr::RAX, call.map(Value::ResultOf));
         if call.is_some() {
-            state.latest_call = call.filter(Call::gets_first_argument);
-            state.last_call = state.latest_call.or(state.last_call);
+            state.releasing_call = call.filter(Call::gets_first_argument);
+            state.last_call = state.releasing_call.or(state.last_call);
         }
         state
     }
@@ -315,7 +315,7 @@ impl ArgumentFlow {
     fn end_path(&mut self, state: &State) {
         if let Some(Value::ResultOf(call)) = state.get(Gpr::RAX) {
             self.returned_calls.insert(call);
-            self.releasing_calls.extend(state.latest_call.filter(|_| !call.gets_first_argument()));
+            self.releasing_calls.extend(state.releasing_call.filter(|_| !call.gets_first_argument()));
         }
         self.last_calls.extend(state.last_call);
     }

@@ -10,7 +10,7 @@ use iced_x86::{
 };
 use rustc_hash::FxHashSet;
 
-use crate::decode::{GprSet, gpr_of};
+use crate::decode::{GprSet, gpr_of, needed_registers};
 
 /// The search after one call gives up after this many instructions, over all its paths.
 const MAX_STEPS: usize = 2000;
@@ -194,13 +194,8 @@ impl Caller<'_> {
         {
             state.registers = state.registers.map(|value| value.filter(|value| !matches!(value, Value::Address(_))));
         }
-        for used in information.used_registers() {
-            if let Some(register) = gpr_of(used.register())
-                && !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
-            {
-                state.registers[usize::from(register.0)] = value;
-            }
-        }
+        let (_, outputs) = needed_registers(instruction, information);
+        outputs.iter().for_each(|register| state.registers[usize::from(register.0)] = value);
         state
     }
 }

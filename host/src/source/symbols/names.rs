@@ -26,7 +26,7 @@ pub fn is_rusts_allocator(name: &str) -> bool {
     gives_rusts_new_block(name) || ["__rust_realloc", "__rust_dealloc"].iter().any(|end| name.ends_with(end))
 }
 
-/// Whether it is one of the two among those that give a new block.
+/// Whether a symbol or a function is one through which Rust asks its global allocator for a new block.
 pub fn gives_rusts_new_block(name: &str) -> bool {
     ["__rust_alloc", "__rust_alloc_zeroed"].iter().any(|end| name.ends_with(end))
 }

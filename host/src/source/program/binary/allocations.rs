@@ -88,7 +88,7 @@ const RUST: [(&str, Effect); 4] = [
 /// Link-time optimisation may leave only `__rust_realloc`, which then shows the functions that do the others' work.
 const RUST_REALLOC_PARTS: [Effect; 2] = [Effect::Allocate(Size::Argument(3)), Effect::Free];
 
-/// It may also leave only the methods of `GlobalAlloc`. A `Layout` comes as its alignment and then its size.
+/// Link-time optimisation may also leave only the methods of `GlobalAlloc`. A `Layout` comes as its alignment and then its size.
 const RUST_METHODS: [(&str, Effect); 3] = [
     ("alloc", Effect::Allocate(Size::Argument(2))),
     ("alloc_zeroed", Effect::Allocate(Size::Argument(2))),

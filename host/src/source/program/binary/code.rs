@@ -80,6 +80,11 @@ struct Place {
 }
 
 impl Place {
+    /// Its function, if Rust's standard library may ask for a block here.
+    fn allocating_function(&self) -> Option<LocationId> {
+        self.function.filter(|_| self.allocates != Allocates::Never)
+    }
+
     fn scope(&self) -> (Option<LocationId>, bool) {
         (self.function, self.is_in_focus)
     }
@@ -195,8 +200,8 @@ impl Code {
 
     fn look_for_inlined_allocator(&mut self, block: &recorder::Block, places: &[Place]) {
         for access in &block.accesses {
-            let Place { location, function, allocates, .. } = places[access.instruction];
-            let Some(function) = function.filter(|_| allocates != Allocates::Never) else { continue };
+            let place @ Place { location, allocates, .. } = places[access.instruction];
+            let Some(function) = place.allocating_function() else { continue };
             let writes = matches!(access.kind, AccessKind::Store | AccessKind::Modify | AccessKind::Atomic);
             let writes_static = writes && matches!(access.address, recorder::Address::Fixed(_));
             let is_call = access.instruction + 1 == places.len() && matches!(block.exit, recorder::Exit::Call { .. });
@@ -300,9 +305,9 @@ impl Code {
         if let Some(entry) = self.by_fingerprint.get(&fingerprint) {
             return entry.block();
         }
-        let (Place { location, function, is_in_focus, allocates, .. }, mut block) =
+        let (place @ Place { location, function, is_in_focus, .. }, mut block) =
             (self.locate(address, module.as_ref(), Detail::Column, definer), Block::default());
-        if let Some(function) = function.filter(|_| allocates != Allocates::Never) {
+        if let Some(function) = place.allocating_function() {
             self.inlined_allocator.note_call(location, function);
         }
         block.instructions.push(Instruction { address, location });

@@ -17,7 +17,8 @@ const MOST_CALLS: usize = 16;
 pub enum Allocates {
     Never,
     Sometimes,
-    /// It is known to be part of the allocator. That shows a block only at a call, since other instructions may be moved.
+    /// The place is in an inlined `__rust_alloc`. Only a call there proves an allocation, because the compiler may move
+    /// other instructions to where they run without one.
     AtCall,
     /// Its function gets a block whenever it runs.
     Always,
