@@ -130,3 +130,22 @@ fn a_rebuilt_program_does_not_take_the_recorder_for_a_sanitizer() {
         int main(void) {}";
     Folder::with(&[("main.c", program)]).succeed("cc -Wall -Wundef -Werror -c main.c");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_object_that_was_not_rebuilt_gets_a_warning() {
+    let walk = "volatile int table[100]; void walk(void) { for (int i = 0; i < 100; i++) table[i] = i; }";
+    let main = "void walk(void); int main(int count, char **words) { if (words[0][0]) walk(); }";
+    let folder = Folder::with(&[("walk.c", walk), ("main.c", main), ("empty.c", "typedef int nothing;")]);
+    let warnings = |objects: &str| {
+        folder.succeed(&format!("cc -O2 main.c empty.c {objects} -o program"));
+        folder.profile("./program --quick")["warnings"].to_string()
+    };
+    for debug in ["-g", "-g0"] {
+        assert!(
+            Command::new("cc").args(["-c", debug, "walk.c"]).current_dir(folder.path()).status().unwrap().success()
+        );
+        assert!(warnings("walk.o").contains("accesses are missing: `walk`."), "{debug}");
+    }
+    assert!(!warnings("walk.c").contains("accesses are missing"));
+}

@@ -9,7 +9,7 @@ use tilewright_model::{Analysis, Error, Pipeline};
 use super::processes::{AddressSpace, CallSite, Processes};
 use super::records::{Notice, Tag};
 use super::rings::{self, Ring, SharedRecord};
-use crate::source::symbols::{Call, Origin};
+use crate::source::symbols::{Call, CatalogueBuilder, Origin};
 
 /// The size of the table of recent tags. It covers 64 KiB of code without a collision.
 const RECENT_TAGS: usize = 1 << 14;
@@ -256,6 +256,10 @@ impl Decoder {
             self.model.processes.end(process.space);
             self.processes.remove(&thread.process);
         }
+    }
+
+    pub fn catalogue(&self) -> &CatalogueBuilder {
+        &self.model.processes.catalogue
     }
 
     pub fn finish(mut self) -> Result<Analysis, Error> {

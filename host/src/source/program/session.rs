@@ -1,5 +1,6 @@
 //! Runs a program, and reads its threads' rings until it ends or is stopped.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,8 @@ const CHECK_EVERY: Duration = Duration::from_millis(2);
 const LINGER: Duration = Duration::from_secs(5);
 /// A child that has been forked as the program ends has this long to show itself.
 const BIRTH: Duration = Duration::from_millis(500);
+/// A warning names this many functions.
+const MOST_NAMED: usize = 3;
 
 pub fn run(command: &mut Command, settings: &Settings<'_>) -> Result<Run, Error> {
     let rings = Rings::new(settings.function.is_some())?;
@@ -79,6 +82,7 @@ pub fn run(command: &mut Command, settings: &Settings<'_>) -> Result<Run, Error>
     } else if !accesses_seen && ending == Ending::Exited(0) {
         return Err(Error::NoAccesses { status: ending.to_string() });
     }
+    let not_rebuilt = reader.decoder.catalogue().functions_not_rebuilt();
     let analysis = reader.decoder.finish()?;
     run::check_function(&analysis, settings.function)?;
     let gaps = [
@@ -88,6 +92,7 @@ pub fn run(command: &mut Command, settings: &Settings<'_>) -> Result<Run, Error>
         (has_garbled_records, "the program overwrote the recorder's memory, so some records were lost"),
     ];
     let warnings = [
+        (!not_rebuilt.is_empty(), &*warning_of(&not_rebuilt)),
         (
             rings.has_gcc_code(),
             "GCC instruments before it vectorises or swaps loops, and leaves out variables at fixed addresses, so counts \
@@ -98,6 +103,16 @@ pub fn run(command: &mut Command, settings: &Settings<'_>) -> Result<Run, Error>
     let [gaps, warnings] = [&gaps[..], &warnings]
         .map(|all| all.iter().filter(|&&(applies, _)| applies).map(|&(_, sentence)| sentence.into()).collect());
     Ok(Run { analysis, ending, threads: threads_seen, gaps, warnings, has_pinned_seeds: false, sample: None })
+}
+
+fn warning_of(not_rebuilt: &BTreeSet<String>) -> String {
+    let mut names: Vec<String> = not_rebuilt.iter().take(MOST_NAMED).map(|name| format!("`{name}`")).collect();
+    names.extend((not_rebuilt.len() > MOST_NAMED).then(|| format!("and {} more", not_rebuilt.len() - MOST_NAMED)));
+    format!(
+        "some of the program's own functions weren't built with `tilewright cc`, so their accesses are missing: {}. \
+         Rebuild the object files and static libraries that hold them",
+        names.join(", ")
+    )
 }
 
 /// Turns address randomisation off for the command, so that its counts repeat. Returns whether the system allows that.

@@ -116,6 +116,8 @@ impl Compiler {
         }
         // The checked copies of a fortified build would go past the recorder.
         command.args(["-g", "-fno-omit-frame-pointer", "-fno-lto", "-U_FORTIFY_SOURCE"]);
+        // The recorded options tell the rebuilt objects from any that weren't.
+        command.arg("-grecord-gcc-switches");
         match self.family {
             // Behind -Xclang, the flag doesn't make the driver link the real sanitizer.
             Family::Clang => command

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::heap_names::{HeapCall, call_text};
 use super::module::{Code, Module};
 use super::variables::{self, Found, Wanted};
-use super::{allocation, names};
+use super::{allocation, names, rebuilt};
 use crate::files::source::Sources;
 use tilewright_model::Callers;
 use tilewright_model::stream::{Catalogue, Data, DataId, DataKind, Location, LocationId, Structure};
@@ -194,6 +194,12 @@ impl CatalogueBuilder {
         let location_of = |LocationId(index)| &self.locations[index as usize];
         let mut outwards = std::iter::successors(Some(location_of(location)), |it| it.inlined_at.map(location_of));
         outwards.any(|it| names::is_rusts_allocator(&it.function))
+    }
+
+    /// The functions in the user's own files that the compiled recorder can't see, in the order of their names.
+    pub fn functions_not_rebuilt(&self) -> BTreeSet<String> {
+        let own = self.modules.values().filter(|module| !module.is_system_library);
+        own.filter_map(|module| rebuilt::functions_not_rebuilt(module.debug_file())).flatten().collect()
     }
 
     pub fn is_unnamed(&self, data: DataId) -> bool {

@@ -9,6 +9,7 @@ mod heap_names;
 pub mod layout;
 mod module;
 pub mod names;
+mod rebuilt;
 mod types;
 mod variables;
 
